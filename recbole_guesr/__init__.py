@@ -1,0 +1,1 @@
+"""GUESR and GA-partitioned collaborative filtering as a RecBole plugin."""

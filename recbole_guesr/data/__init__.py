@@ -1,0 +1,1 @@
+"""Reading tables, splitting rows, and the datasets and dataloaders built on them."""

@@ -1,0 +1,1 @@
+"""Whole runs: checking settings, training, testing and reporting."""

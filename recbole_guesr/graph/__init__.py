@@ -1,0 +1,1 @@
+"""The global item graph, its views, buckets and contrastive loss. No RecBole here."""

@@ -1,0 +1,1 @@
+"""Every patch to RecBole. docs/recbole.md lists them."""

@@ -1,0 +1,1 @@
+"""Thin RecBole model classes and their trainers."""

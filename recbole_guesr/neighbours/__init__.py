@@ -1,0 +1,1 @@
+"""Similarities, user-KNN kernels and partitioners. No RecBole here."""

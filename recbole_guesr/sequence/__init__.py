@@ -1,0 +1,1 @@
+"""Packing, the encoder, interests and prediction losses. No RecBole here."""
