@@ -1,0 +1,43 @@
+"""The `recbole-guesr` command: arguments in, exit status out."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+from recbole_guesr.errors import UserError
+
+# Each is a module under commands/, with a one-line docstring, `add_arguments` and `run`.
+COMMANDS = ("train", "compare", "tune", "exec", "convert", "recommend")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command. The status is 0, 2 for a user's mistake, or 130 after Ctrl-C."""
+    parser = _parser()
+    options, options.settings = parser.parse_known_args(arguments)
+    if options.settings and not options.takes_settings:
+        parser.error(f"unrecognized arguments: {' '.join(options.settings)}")
+    try:
+        return options.run(options) or 0
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="recbole-guesr", description="GUESR and GACF for RecBole.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        if not find_spec(f"recbole_guesr.commands.{name}"):  # TEMPORARY
+            continue
+        module = import_module(f"recbole_guesr.commands.{name}")
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        command.set_defaults(run=module.run, takes_settings=False)
+        module.add_arguments(command)
+    return parser

@@ -1,0 +1,56 @@
+"""The options and free settings shared by the commands that train."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from recbole_guesr.errors import UserError
+
+
+def add_run_options(parser: ArgumentParser) -> None:
+    """Add the data set, protocol and files, and let the command take any setting as a flag."""
+    parser.add_argument(
+        "--dataset", "-d", help="a folder under data_path, or a hosted data set (default: ml-100k)"
+    )
+    parser.add_argument("--protocol", help="loo (default), time, random, ratings, recbole or custom")
+    parser.add_argument(
+        "--config_files",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
+        help="YAML files of settings",
+    )
+    parser.epilog = (
+        "Any other RecBole or plugin setting is --key=value or --key value, such as --epochs=20, "
+        "--data_path=DIR or --checkpoint_dir=DIR."
+    )
+    parser.set_defaults(takes_settings=True)
+
+
+def run_arguments(options: Namespace, *names: str) -> dict[str, Any]:
+    """The keyword arguments of the Python call: the free settings, the run options, and `names`."""
+    named = {name: getattr(options, name) for name in (*names, "dataset", "protocol")}
+    # RecBole's scripts take several files as one argument, with spaces between them.
+    files = [
+        name for each in options.config_files for name in ([each] if Path(each).exists() else each.split())
+    ]
+    given = {name: value for name, value in named.items() if value is not None}
+    return parse_settings(options.settings) | given | {"config_files": files}
+
+
+def parse_settings(arguments: Sequence[str]) -> dict[str, str]:
+    """`--key=value` and `--key value` pairs. A key with no value is true."""
+    settings: dict[str, str] = {}
+    waiting = list(arguments)
+    while waiting:
+        argument = waiting.pop(0)
+        if not argument.startswith("--"):
+            raise UserError(f"Unexpected argument '{argument}'. Settings are written --key=value.")
+        key, equals, value = argument[2:].partition("=")
+        if not equals:
+            value = waiting.pop(0) if waiting and not waiting[0].startswith("--") else "true"
+        if settings.setdefault(key, value) != value:
+            raise UserError(f"--{key} is given twice, as {settings[key]} and as {value}.")
+    return settings

@@ -1,0 +1,185 @@
+"""Read one of RecBole's atomic files: a table whose header cells are `name:type`."""
+
+import csv
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pandas.io.parsers import TextFileReader
+from recbole.utils import FeatureType
+
+from recbole_guesr.errors import UserError
+
+MAX_HEADER_LENGTH = 100_000
+_ROWS_PER_CHUNK = 1_000_000
+_SPARE_CELLS = 4  # trailing separators that a row may have beyond the header's
+_MISSING_NUMBERS = ["", "nan", "NaN", "NA", "N/A", "null", "None"]
+
+
+@dataclass(frozen=True)
+class Column:
+    position: int
+    type: FeatureType
+
+
+@dataclass
+class AtomicFile:
+    """`spellings` maps a header name in lower case to the name that the settings use for it."""
+
+    path: Path
+    separator: str
+    encoding: str | None
+    spellings: Mapping[str, str]
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        line, cells = self._header
+        columns: dict[str, Column] = {}
+        for position, cell in enumerate(cells):
+            if not cell:
+                continue
+            name, _, kind = (part.strip() for part in cell.rpartition(":"))
+            if not name or ":" in name or kind.lower() not in {each.value for each in FeatureType}:
+                raise self.error(
+                    line,
+                    f"header cell {cell[:60]!r} is not name:type, as in user_id:token or timestamp:float. "
+                    f"Cells are separated by {self.separator!r}; --field_separator changes that",
+                )
+            name = self.spellings.get(name.lower(), name)
+            if name in columns:
+                raise self.error(line, f"two columns stand for {name}")
+            columns[name] = Column(position, FeatureType(kind.lower()))
+        return columns
+
+    def read(self, names: list[str], *, strict: bool = True) -> pd.DataFrame:
+        """These columns, indexed by line number, without blank rows.
+
+        Floats are numbers, and the rest categorical text; an empty cell is missing. Unless `strict`,
+        cells beyond the header's are ignored.
+        """
+        with (
+            self._explaining_errors(),
+            self._chunks({self.columns[name] for name in names}, strict) as chunks,
+        ):
+            tables = [self._convert_chunk(cells, names, strict) for cells in chunks]
+        lines = np.concatenate([table.index for table in tables])
+        return pd.DataFrame({name: _join([table[name] for table in tables]) for name in names}, index=lines)
+
+    def error(self, line: int, problem: str) -> UserError:
+        return UserError(f"{self.path} line {line}: {problem}.")
+
+    @cached_property
+    def _header(self) -> tuple[int, list[str]]:
+        """The header's line number and cells."""
+        with self._explaining_errors(), self.path.open(encoding=self.encoding or "utf-8") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_HEADER_LENGTH), ""), start=1):
+                if len(line) == MAX_HEADER_LENGTH:
+                    raise self.error(number, f"the header is longer than {MAX_HEADER_LENGTH:,} characters")
+                cells = [_clean(cell) for cell in line.lstrip("\ufeff").split(self.separator)]
+                if any(cells):
+                    return number, cells
+        raise UserError(f"{self.path} is empty.")
+
+    @cached_property
+    def _unnamed(self) -> list[int]:
+        named = {column.position for column in self.columns.values()}
+        return [position for position in range(len(self._header[1]) + _SPARE_CELLS) if position not in named]
+
+    def _chunks(self, wanted: set[Column], strict: bool) -> TextFileReader:
+        positions = range(len(self._header[1]) + _SPARE_CELLS * strict)
+        floats = {column.position for column in wanted if column.type == FeatureType.FLOAT}
+        texts = {column.position for column in wanted} | set(self._unnamed)
+        return pd.read_csv(
+            self.path,
+            sep=self.separator if len(self.separator) == 1 else re.escape(self.separator),
+            engine="c" if len(self.separator) == 1 else "python",
+            encoding=self.encoding,
+            # RecBole's own files quote nothing, and titles in them open quotes that never close.
+            quoting=csv.QUOTE_NONE if self.separator == "\t" else csv.QUOTE_MINIMAL,
+            skiprows=self._header[0],
+            skip_blank_lines=False,
+            names=positions,
+            index_col=False,
+            # `usecols` hides rows that are too long, so a strict read takes one byte of each other cell.
+            usecols=None if strict else [column.position for column in wanted],
+            dtype={each: object if each in texts else "S1" for each in positions if each not in floats},
+            keep_default_na=False,
+            na_values=dict.fromkeys(floats, _MISSING_NUMBERS),
+            chunksize=_ROWS_PER_CHUNK,
+        )
+
+    def _convert_chunk(self, cells: pd.DataFrame, names: list[str], strict: bool) -> pd.DataFrame:
+        cells.index += self._header[0] + 1
+        if strict:
+            self._refuse_unnamed_cells(cells)
+        table = pd.DataFrame(
+            {name: self._convert(name, cells[self.columns[name].position]) for name in names}
+        )
+        return table.dropna(how="all")
+
+    def _convert(self, name: str, cells: pd.Series) -> pd.Series:
+        if self.columns[name].type != FeatureType.FLOAT:
+            return _tokens(cells)
+        if pd.api.types.is_numeric_dtype(cells):
+            return cells
+        text = cells.dropna().map(lambda cell: _clean(str(cell)))
+        numbers = pd.to_numeric(text, errors="coerce")
+        wrong = text[numbers.isna() & ~text.isin(_MISSING_NUMBERS)]
+        if len(wrong):
+            raise self.error(
+                wrong.index[0], f"{name} {wrong.iloc[0][:60]!r} is not a number, such as 4 or 4.5"
+            )
+        return numbers.reindex(cells.index)
+
+    def _refuse_unnamed_cells(self, cells: pd.DataFrame) -> None:
+        for position in self._unnamed:
+            stray = _tokens(cells[position]).dropna()
+            if len(stray):
+                raise self.error(
+                    stray.index[0], f"the cell {stray.iloc[0][:60]!r} has no column in the header"
+                )
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", pd.errors.ParserWarning)
+                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+                yield
+        except UnicodeError as error:
+            raise UserError(
+                f"{self.path} is not {self.encoding or 'UTF-8'} text. Name its encoding, "
+                "as in --encoding=utf-16 or --encoding=cp1252."
+            ) from error
+        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+            raise UserError(
+                f"{self.path} has a row that does not fit its header: {str(error).strip()}"
+            ) from error
+        except OSError as error:
+            raise UserError(f"Cannot read {self.path}: {error.strerror}.") from error
+
+
+def _clean(cell: str) -> str:
+    """A cell without the spaces around it, or the quotes that a spreadsheet adds."""
+    cell = cell.strip()
+    if cell.startswith('"') and re.fullmatch(r'"(?:[^"]|"")*"', cell):
+        return cell[1:-1].replace('""', '"').strip()
+    return cell
+
+
+def _tokens(cells: pd.Series) -> pd.Series:
+    """Clean each distinct value once; values that become equal merge."""
+    raw_codes, distinct = pd.factorize(cells.to_numpy())
+    codes, tokens = pd.factorize(np.array([*(_clean(cell) or None for cell in distinct), None], dtype=object))
+    return pd.Series(pd.Categorical.from_codes(codes[raw_codes], pd.Index(tokens, dtype=object)), cells.index)
+
+
+def _join(parts: list[pd.Series]) -> pd.Categorical | np.ndarray:
+    is_text = isinstance(parts[0].dtype, pd.CategoricalDtype)
+    return pd.api.types.union_categoricals(parts) if is_text else np.concatenate(parts)

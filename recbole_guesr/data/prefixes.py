@@ -1,0 +1,69 @@
+"""RecBole's padded sequential rows, made on demand from histories that are stored once."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from recbole.data.interaction import Interaction
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class PaddedLists(Mapping[str, Tensor]):
+    """For each name, rows of `columns[name][end - length : end]`, padded on the right to `width`."""
+
+    columns: dict[str, Tensor]
+    ends: Tensor
+    lengths: Tensor
+    width: int
+
+    def __getitem__(self, name: str) -> Tensor:
+        column = self.columns[name]
+        steps = torch.arange(self.width)
+        padding = steps >= self.lengths[..., None]
+        lists = column[((self.ends - self.lengths)[..., None] + steps).masked_fill_(padding, 0)]
+        return lists.masked_fill_(padding.reshape(padding.shape + (1,) * (column.dim() - 1)), 0)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+
+class PrefixRows(Interaction):
+    """An Interaction whose list columns cost memory only when they are read."""
+
+    def __init__(self, targets: dict[str, Tensor], lists: PaddedLists) -> None:
+        self.targets, self.lists = targets, lists
+        self.length = lists.ends.numel()
+
+    @property
+    def interaction(self) -> ChainMap[str, Tensor]:
+        return ChainMap(self.targets, self.lists)  # type: ignore[arg-type]
+
+    def __getattr__(self, name: str) -> Tensor:
+        if "lists" in vars(self) and name in self.interaction:
+            return self.interaction[name]
+        raise AttributeError(name)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str):
+            return self.interaction[index]
+        if not isinstance(index, slice | Tensor):
+            index = torch.as_tensor(index) if np.size(index) else torch.arange(0)
+        lists = replace(self.lists, ends=self.lists.ends[index], lengths=self.lists.lengths[index])
+        return PrefixRows({name: column[index] for name, column in self.targets.items()}, lists)
+
+    def _reindex(self, index: Tensor) -> None:
+        vars(self).update(vars(self[index]))
+
+    def padded(self) -> Interaction:
+        """The same rows as an ordinary Interaction."""
+        return Interaction({**self.targets, **self.lists})

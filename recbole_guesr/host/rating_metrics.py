@@ -1,0 +1,5 @@
+""""""
+
+
+def install() -> None:
+    pass

@@ -1,0 +1,5 @@
+"""Repairs to single stock models."""
+
+
+def install() -> None:
+    pass

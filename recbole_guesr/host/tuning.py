@@ -1,0 +1,5 @@
+"""Repairs to RecBole's hyper-parameter search."""
+
+
+def install() -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Model files that stand alone, and recommendations from them."""

@@ -1,0 +1,63 @@
+"""Small generated data sets, and shortcuts from settings to RecBole objects."""
+
+from pathlib import Path
+
+import numpy as np
+
+from recbole_guesr.experiments.configuration import configure, gather
+from recbole_guesr.experiments.training import prepare
+
+HEADER = "user_id:token\titem_id:token\trating:float\ttimestamp:float"
+
+
+def write_table(path, header, rows):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = [header, *("\t".join(map(str, row)) for row in rows)]
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return path
+
+
+def write_dataset(rows, name="shop", header=HEADER, categories=None):
+    """Write dataset/<name>/, RecBole's default place. `categories` maps an item to its cell."""
+    if categories:
+        write_table(f"dataset/{name}/{name}.item", "item_id:token\tcategories:token_seq", categories.items())
+    return write_table(f"dataset/{name}/{name}.inter", header, rows)
+
+
+def rows_of(sequences):
+    """(user, item, rating, time) rows from {user: items, oldest first}, a second apart."""
+    return [
+        (user, item, 1 + (place + len(str(item))) % 5, 1_700_000_000 + place)
+        for user, items in sequences.items()
+        for place, item in enumerate(items)
+    ]
+
+
+def walks(users=40, items=30, shortest=5, longest=14, seed=0):
+    """Sequences that step through the catalogue, so the next item can be learned."""
+    random = np.random.default_rng(seed)
+    sequences = {}
+    for user in range(users):
+        steps = random.choice([1, 2], random.integers(shortest, longest + 1), p=[0.85, 0.15])
+        sequences[f"u{user}"] = [f"i{place % items}" for place in random.integers(items) + steps.cumsum()]
+    return sequences
+
+
+def config_for(model, dataset="shop", **settings):
+    return configure(gather((), {"model": model, "dataset": dataset, "show_progress": False, **settings}))
+
+
+def loaders_for(model, dataset="shop", **settings):
+    """The training, validation and test loaders."""
+    return prepare(config_for(model, dataset, **settings))
+
+
+def tokens_by_user(dataset, rows):
+    """{user: items} of an Interaction, in the file's own ids."""
+    users = dataset.id2token(dataset.uid_field, rows[dataset.uid_field].numpy()).tolist()
+    items = dataset.id2token(dataset.iid_field, rows[dataset.iid_field].numpy()).tolist()
+    sequences = {}
+    for user, item in zip(users, items, strict=True):
+        sequences.setdefault(user, []).append(item)
+    return sequences
