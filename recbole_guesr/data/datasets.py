@@ -36,6 +36,10 @@ def take(rows: Interaction, index: np.ndarray | Tensor) -> Interaction:
 class RowDataset(LoadedDataset):
     """The dataset of general models. `build` returns a copy for each phase, with `phase` and `inputs` set."""
 
+    rows: Interaction
+    """Every row, by user and then time."""
+    parts: np.ndarray
+    """TRAIN, VALID, TEST or UNUSED for each of `rows`."""
     phase: str
     inputs: Interaction
     """What a model may see, by user and then time: training rows, and validation rows too for the test."""
@@ -115,7 +119,7 @@ class RowDataset(LoadedDataset):
             return self.times
         if self._needs_time():
             raise UserError(
-                f"{self.dataset_name}.inter has no column {self.time_field}:float, and this run needs time order. "
+                f"{self.dataset_name}.inter has no column {self.time_field}:float, and the run needs one. "
                 "Name the column with --TIME_FIELD, or give --TIME_FIELD=None if file order is time order."
             )
         return np.arange(len(self.inter_feat))
@@ -128,13 +132,16 @@ class RowDataset(LoadedDataset):
 
     def _phase(self, part: int) -> "RowDataset":
         split = self.copy(None)
-        split.phase = PHASES[part]
-        split.inputs = take(self.rows, np.flatnonzero(self.parts < max(part, VALID)))
+        split._enter(part)
         if part == TRAIN:
             split.inter_feat = self._training_rows(split.inputs)
         else:
             split.inter_feat = split._held_out_rows(take(self.rows, np.flatnonzero(self.parts == part)))
         return split
+
+    def _enter(self, part: int) -> None:
+        self.phase = PHASES[part]
+        self.inputs = take(self.rows, np.flatnonzero(self.parts < max(part, VALID)))
 
     def _training_rows(self, rows: Interaction) -> Interaction:
         return Interaction(rows.interaction)
@@ -143,9 +150,16 @@ class RowDataset(LoadedDataset):
         return rows
 
     def _attach_stock_inputs(self, splits: list["RowDataset"]) -> None:
+        """Give RecBole's own splits what `_phase` gives ours."""
+        rows, parts = self._stock_rows(splits)
         for part, split in enumerate(splits):
-            rows = cat_interactions([each.inter_feat for each in splits[: max(part, VALID)]])
-            split.phase, split.inputs = PHASES[part], take(rows, rows[self.uid_field].argsort(stable=True))
+            split.rows, split.parts = rows, parts
+            split._enter(part)
+
+    def _stock_rows(self, splits: list["RowDataset"]) -> tuple[Interaction, np.ndarray]:
+        rows = cat_interactions([split.inter_feat for split in splits])
+        order = rows[self.uid_field].argsort(stable=True)
+        return take(rows, order), np.repeat([TRAIN, VALID, TEST], [len(split) for split in splits])[order.numpy()]
 
 
 class PrefixDataset(RowDataset, SequentialDataset):
@@ -199,12 +213,8 @@ class PrefixDataset(RowDataset, SequentialDataset):
         lists = PaddedLists(columns, ends, lengths, self.max_item_list_len)
         return PrefixRows(targets.interaction | {self.item_list_length_field: lengths}, lists)
 
-    def _attach_stock_inputs(self, splits: list[RowDataset]) -> None:
+    def _stock_rows(self, splits: list[RowDataset]) -> tuple[Interaction, np.ndarray]:
         parts = np.full(len(self.rows), TRAIN)
         for part, split in enumerate(splits):
-            parts[split.inter_feat.lists.ends] = part
-        for part, split in enumerate(splits):
-            split.phase, split.inputs = (
-                PHASES[part],
-                take(self.rows, np.flatnonzero(parts < max(part, VALID))),
-            )
+            parts[split.inter_feat.lists.ends.numpy()] = part
+        return self.rows, parts

@@ -28,7 +28,7 @@ def create_dataset(_original: Original, config: Config) -> Dataset:
     model_class = _model_class(config)
     if follows_protocols(model_class) and not _holds_ready_prefixes(config):
         return (PrefixDataset if config["MODEL_TYPE"] == ModelType.SEQUENTIAL else RowDataset)(config)
-    if hasattr(model_class, "train_loader_class"):
+    if _own_train_loader(config):
         raise UserError(
             f"{config['model']} needs one row per interaction, and these files hold ready-made prefixes."
         )
@@ -43,7 +43,7 @@ def create_dataset(_original: Original, config: Config) -> Dataset:
 def choose_loader(original: Original, config: Config, phase: str) -> type:
     stock = original(config, phase)
     if phase == "train":
-        return getattr(_model_class(config), "train_loader_class", stock)
+        return _own_train_loader(config) or stock
     mode = config["eval_args"]["mode"]["valid" if phase == "valid" else "test"]
     return stock if is_stock(config) or mode == "labeled" else RankingDataLoader
 
@@ -68,6 +68,14 @@ def create_samplers(
 def _model_class(config: Config) -> Any:
     """A Config loaded from a checkpoint holds the model's name only."""
     return vars(config).get("model_class") or utils.get_model(config["model"])
+
+
+def _own_train_loader(config: Config) -> type | None:
+    """A model names its loader, or chooses one by the settings."""
+    model_class = _model_class(config)
+    if hasattr(model_class, "choose_train_loader"):
+        return model_class.choose_train_loader(config)
+    return getattr(model_class, "train_loader_class", None)
 
 
 def _holds_ready_prefixes(config: Config) -> bool:

@@ -140,7 +140,7 @@ def check_config(config: Config, given: dict[str, Any]) -> None:
     """Check the keys, and the settings that depend on the model."""
     settings_class = getattr(config.model_class, "settings_class", None)
     own_keys = set(settings_class.model_fields) if settings_class else set()
-    known = _known_keys(config) | own_keys
+    known = known_keys(config)
     for key, value in given.items():
         if key not in known:
             raise UserError(f"Unknown setting '{key}' for {config['model']}.{suggestion(key, known)}")
@@ -159,9 +159,10 @@ def check_config(config: Config, given: dict[str, Any]) -> None:
     _check_metrics(config)
 
 
-def _known_keys(config: Config) -> set[str]:
+def known_keys(config: Config) -> set[str]:
     """Keys with a default, RecBole's general keys, and those that the model's own code reads."""
     known = {*config.internal_config_dict, *_UNLISTED_KEYS, *GivenSettings.model_fields}
+    known.update(getattr(config.model_class, "settings_class", GivenSettings).model_fields)
     for ancestor in config.model_class.__mro__:
         code = getattr(inspect.unwrap(ancestor.__init__), "__code__", None)
         known.update(

@@ -4,6 +4,7 @@ import json
 import logging
 from pathlib import Path
 from tempfile import TemporaryFile
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from recbole.config import Config
@@ -46,23 +47,25 @@ def train(
 def run(config: Config) -> Run:
     """The steps of RecBole's `run_recbole`, seeded as it seeds them, with a record of the run."""
     _check_writable(Path(config["checkpoint_dir"]))
+    start = perf_counter()
     loaders = prepare(config)
     train_data, valid_data, test_data = loaders
     init_seed(config["seed"], config["reproducibility"])
     trainer = recording_trainer(config, config.model_class(config, train_data.dataset).to(config["device"]))
+    setup_seconds = perf_counter() - start
     try:
         trainer.fit(train_data, valid_data, verbose=False, show_progress=config["show_progress"])
         test_result = trainer.evaluate(test_data, show_progress=config["show_progress"])
     finally:
         trainer.tensorboard.close()
-    record = make_record(config, loaders, trainer, test_result)
+    record = make_record(config, loaders, trainer, test_result) | {"setup_seconds": setup_seconds}
     write_text(Path(record["checkpoint"]).with_suffix(".json"), json.dumps(record, indent=2) + "\n")
     return Run(record, trainer, loaders)
 
 
 def prepare(config: Config) -> Loaders:
-    """The training, validation and test loaders."""
-    init_seed(config["seed"], config["reproducibility"])
+    """The training, validation and test loaders. RecBole's own split draws on the global seed."""
+    init_seed(config["seed"] if config["split_seed"] is None else config["split_seed"], config["reproducibility"])
     return data_utils.data_preparation(config, data_utils.create_dataset(config))
 
 

@@ -13,7 +13,7 @@ from recbole.config import Config
 from recbole.utils import ModelType
 
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.layers import follows_protocols, plugin_defaults
+from recbole_guesr.host.layers import follows_protocols, is_converted, plugin_defaults
 from recbole_guesr.host.literals import parse_value
 from recbole_guesr.host.patching import wrap
 
@@ -61,7 +61,8 @@ def _add_plugin_defaults(
 ) -> None:
     original(config, model, model_class, dataset)
     given, internal = config.external_config_dict, config.internal_config_dict
-    internal |= plugin_defaults(model_class, dataset, given)
+    preset = None if is_converted((internal | given)["data_path"], dataset) else dataset
+    internal |= plugin_defaults(model_class, preset, given)
     given["protocol"] = internal["protocol"]
     if internal["protocol"] == "custom" and isinstance(given.get("eval_args"), dict):
         given["eval_args"] = internal["eval_args"] | given["eval_args"]
@@ -81,7 +82,9 @@ def _complete_settings(original: Original, config: Config) -> None:
 
 def _data_folder(config: Config) -> Path:
     """RecBole reads ml-100k from its own package, whatever `data_path` says."""
-    given = config.external_config_dict.get("data_path")
+    given, default = config.external_config_dict.get("data_path"), config.internal_config_dict["data_path"]
+    if given is None and is_converted(default, config["dataset"]):
+        given = default
     if config["dataset"] == "ml-100k" and given is not None:
         if (Path(given) / "ml-100k").exists():
             return Path(given) / "ml-100k"

@@ -1,5 +1,6 @@
 """The plugin's defaults for one model and data set, in order of precedence."""
 
+from pathlib import Path
 from typing import Any
 
 import recbole.data.dataset
@@ -27,13 +28,19 @@ def follows_protocols(model_class: Any) -> bool:
     )
 
 
-def plugin_defaults(model_class: Any, dataset: str, given: dict[str, Any]) -> dict[str, Any]:
+def is_converted(data_path: str, dataset: str) -> bool:
+    """Whether `convert` wrote this data set. It is then the user's own, whatever its name."""
+    return (Path(data_path) / dataset / f"{dataset}.source.json").is_file()
+
+
+def plugin_defaults(model_class: Any, preset: str | None, given: dict[str, Any]) -> dict[str, Any]:
     """Model, data set, protocol and variant defaults, each over the one before."""
     protocol = _choose_protocol(model_class, given)
     settings = defaults.read(".", "common")
     for name in _lineage(model_class):
         settings |= defaults.read("model", name)
-    settings |= defaults.read("dataset", dataset)
+    if preset is not None:
+        settings |= defaults.read("dataset", preset)
     if protocol != STOCK_PROTOCOL:
         settings |= defaults.read("protocol", DEFAULT_PROTOCOL)
     settings |= defaults.read("protocol", protocol)
