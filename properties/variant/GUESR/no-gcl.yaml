@@ -1,0 +1,2 @@
+# GUESR-GCL of the paper's ablation: no contrastive loss.
+cl_weight: 0.0

@@ -1,0 +1,11 @@
+# The printed model, with only the repairs that it needs.
+recency_weight: 0.0
+graph_neighbours: 0
+interest_residual: false
+user_weight: 1.0
+loss_type: BCE
+n_negatives: 64
+negative_power: 0.0
+learner: adam
+weight_decay: 0.000001
+average_share: 0.0

@@ -1,0 +1,114 @@
+"""GUESR's training loader: packed sequences, shared negatives, graph views and bucket negatives."""
+
+from collections.abc import Iterator
+from logging import getLogger
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from recbole.config import Config
+from recbole.data.dataloader.abstract_dataloader import AbstractDataLoader
+from recbole.data.interaction import Interaction
+
+from recbole_guesr.graph.buckets import Buckets
+from recbole_guesr.graph.contrast import ContrastSampler
+from recbole_guesr.graph.layer import EdgeHoldout
+from recbole_guesr.sequence.negatives import NegativePool, seen_in_pool
+from recbole_guesr.sequence.packing import TargetRows, cut_rows
+
+
+class PackedBatches:
+    """Builds the arrays of each training step from the flat histories.
+
+    A batch names each item it touches once, in `touched`. Inputs, targets and pool are indices into that.
+    """
+
+    def __init__(
+        self,
+        items: NDArray,
+        offsets: NDArray,
+        *,
+        max_length: int,
+        batch_size: int,
+        pool: NegativePool,
+        exclude_seen: bool,
+        holdout: EdgeHoldout | None,
+        contrast: ContrastSampler | None,
+    ) -> None:
+        self.items, self.offsets = items, offsets
+        self.pool, self.exclude_seen, self.holdout, self.contrast = pool, exclude_seen, holdout, contrast
+        per_user = (np.diff(offsets) - 1).clip(min=0)
+        self.n_targets = int(per_user.sum())
+        self.width = min(max_length, max(int(per_user.max()), batch_size))
+        self.rows_per_step = max(1, batch_size // self.width)
+
+    def __len__(self) -> int:
+        return -(-self.n_targets // (self.width * self.rows_per_step))
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[dict[str, NDArray]]:
+        """Batches that hold every target once."""
+        self.pool.shuffle(rng)
+        for rows in np.array_split(cut_rows(self.offsets, self.width, rng), len(self)):
+            yield self._batch(TargetRows.of(rows, self.offsets), rng)
+
+    def _batch(self, rows: TargetRows, rng: np.random.Generator) -> dict[str, NDArray]:
+        pool, correction = self.pool.sample(rng)
+        inputs, targets = rows.spread(self.items[rows.targets - 1]), self.items[rows.targets]
+        touched, slots = np.unique(np.concatenate([inputs.ravel(), targets, pool]), return_inverse=True)
+        batch = {
+            "touched": touched,
+            "slots": slots,
+            "positions": rows.positions,
+            "cells": rows.cells,
+            "users": rows.users,
+            "correction": correction,
+            "excluded": seen_in_pool(rows, self.items, pool)
+            if self.exclude_seen
+            else targets[:, None] == pool,
+        }
+        if self.holdout:
+            batch["edge_weights"] = self.holdout.weights_without(
+                touched, self.items, rows.targets, rows.depths
+            )
+        if self.contrast:
+            batch["views"], batch["view_negatives"] = self.contrast.sample(rng)
+        return batch
+
+
+class PackedDataLoader(AbstractDataLoader):
+    """A RecBole training loader over `PackedBatches`, which a subclass supplies.
+
+    An epoch's randomness depends on `seed` and `epoch` alone. Each pass adds one to `epoch`.
+    """
+
+    def __init__(self, config: Config, dataset: Any, sampler: Any, shuffle: bool = True) -> None:
+        self.epoch = 0
+        # RecBole would list an index for each of `sample_size` rows, which this loader has no use for.
+        self.sample_size = 1
+        super().__init__(config, dataset, sampler, shuffle=shuffle)
+        self.sample_size = self.batches.n_targets
+        if self.buckets and not self.buckets.from_attribute:
+            getLogger().info("No coarse item attribute was found, so the buckets come from k-means alone.")
+
+    def _make_batches(self) -> PackedBatches:
+        raise NotImplementedError
+
+    def _init_batch_size_and_step(self) -> None:
+        self.batches = self._make_batches()
+        self.step = self.batches.width * self.batches.rows_per_step
+        self.set_batch_size(self.step)
+
+    @property
+    def buckets(self) -> Buckets | None:
+        """The buckets behind the contrastive negatives, for the trainer to refresh."""
+        return self.batches.contrast.buckets if self.batches.contrast else None
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[Interaction]:
+        rng = np.random.default_rng([self.config["seed"], self.epoch if self.shuffle else 0])
+        self.epoch += 1
+        for arrays in self.batches.epoch(rng):
+            yield Interaction({name: torch.from_numpy(array) for name, array in arrays.items()})

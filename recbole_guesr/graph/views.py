@@ -1,0 +1,52 @@
+"""Sampled views of the graph around an item, and LightGCN over them.
+
+A view is a tree: the anchor, `fanout` neighbours drawn by edge weight, as many of each of theirs, and so on.
+It is stored level by level as one row of item ids.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor
+
+
+def level_sizes(depth: int, fanout: int) -> list[int]:
+    """The number of nodes at each level of a view, the anchor's first."""
+    return [fanout**level for level in range(depth + 1)]
+
+
+class ViewSampler:
+    """Draws the views of many anchors at once. An isolated item stands in for its own neighbours."""
+
+    def __init__(self, edges: sparse.csr_array, depth: int, fanout: int) -> None:
+        self.depth, self.fanout = depth, fanout
+        isolated = np.diff(edges.indptr) == 0
+        edges = sparse.csr_array(edges + sparse.diags_array(isolated.astype(np.float32)))
+        self._starts, self._ends = edges.indptr, edges.indices
+        self._mass = np.concatenate([[0], np.cumsum(edges.data, dtype=np.float64)])
+
+    def sample(self, anchors: NDArray, rng: np.random.Generator) -> NDArray:
+        """One view of each anchor. [anchors] -> [anchors, nodes]."""
+        levels = [anchors[:, None]]
+        for _ in range(self.depth):
+            levels.append(self._neighbour(np.repeat(levels[-1], self.fanout, axis=1), rng))
+        return np.concatenate(levels, axis=1)
+
+    def _neighbour(self, nodes: NDArray, rng: np.random.Generator) -> NDArray:
+        first, stop = self._starts[nodes], self._starts[nodes + 1]
+        points = rng.uniform(self._mass[first], self._mass[stop])
+        edge = np.searchsorted(self._mass, points, side="right") - 1
+        return self._ends[edge.clip(first, stop - 1)]
+
+
+def lightgcn_coefficients(depth: int, fanout: int) -> Tensor:
+    """What each level's mean adds to the anchor after l LightGCN layers (Eq. 2). -> [layers + 1, levels].
+
+    All nodes of a level have one degree, so propagation over the tree is propagation between level means.
+    There are as many layers as the view is deep.
+    """
+    degree = torch.tensor([fanout] + [fanout + 1] * (depth - 1) + [1], dtype=torch.float32)
+    links = torch.diag(torch.full((depth,), float(fanout)), 1) + torch.diag(torch.ones(depth), -1)
+    step = links / torch.outer(degree, degree).sqrt()
+    return torch.stack([torch.matrix_power(step, layer)[0] for layer in range(depth + 1)])

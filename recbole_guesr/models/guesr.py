@@ -1,0 +1,181 @@
+"""GUESR as a RecBole model."""
+
+from typing import Any
+
+import torch
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import SequentialRecommender
+from recbole.utils import InputType
+from torch import Tensor, nn
+
+from recbole_guesr.data.datasets import RowDataset
+from recbole_guesr.data.packed_loader import PackedBatches, PackedDataLoader
+from recbole_guesr.graph.layer import EdgeHoldout, GraphLayer
+from recbole_guesr.models.guesr_settings import GUESRSettings, resolve_settings
+from recbole_guesr.models.guesr_trainer import GUESRTrainer
+from recbole_guesr.models.standalone import Standalone
+from recbole_guesr.sequence.losses import binary_cross_entropy, sampled_softmax
+from recbole_guesr.sequence.negatives import NegativePool
+from recbole_guesr.sequence.network import InterestNetwork
+from recbole_guesr.sequence.precision import training_dtype
+from recbole_guesr.sequence.scoring import score_catalogue, score_pairs, to_queries
+
+
+class GraphContrast:
+    """Models that list this among their bases get the defaults in properties/model/GraphContrast.yaml."""
+
+
+class GUESRDataLoader(PackedDataLoader):
+    """Builds the GIRG from the training rows, and draws GUESR's views and negatives."""
+
+    def _make_batches(self) -> PackedBatches:
+        items, offsets = histories = self._dataset.histories()
+        settings, n_items = resolve_settings(self.config, histories), self._dataset.item_num
+        graph = settings.graph(items, offsets, n_items)
+        return PackedBatches(
+            items,
+            offsets,
+            max_length=self.config["MAX_ITEM_LIST_LENGTH"],
+            batch_size=settings.train_batch_size,
+            pool=NegativePool(items, n_items, settings.n_negatives, settings.negative_power),
+            exclude_seen=settings.mask_seen_negatives,
+            holdout=EdgeHoldout(graph, settings.graph_neighbours) if settings.graph_neighbours else None,
+            contrast=settings.contrast_sampler(graph, self._dataset.item_attributes())
+            if settings.cl_weight
+            else None,
+        )
+
+
+class GUESR(Standalone, GraphContrast, SequentialRecommender):
+    """A Transformer with interest capsules, whose item embeddings also learn a graph contrastive task."""
+
+    input_type = InputType.POINTWISE
+    settings_class = GUESRSettings
+    trainer_class = GUESRTrainer
+    train_loader_class = GUESRDataLoader
+
+    def __init__(self, config: Config, dataset: RowDataset) -> None:
+        super().__init__(config, dataset)
+        self.keep_catalogue(dataset)
+        histories = dataset.histories()
+        self.settings = settings = resolve_settings(config, histories)
+        size = settings.hidden_size
+        self.item_embedding = nn.Embedding(self.n_items, size)
+        self.user_embedding = nn.Embedding(dataset.num(self.USER_ID), size, padding_idx=0)
+        self.graph_layer = GraphLayer(
+            *settings.graph(*histories, self.n_items).strongest(settings.graph_neighbours)
+        )
+        self.network = InterestNetwork(
+            size=size,
+            inner_size=settings.inner_size,
+            n_layers=settings.n_layers,
+            n_heads=settings.n_heads,
+            max_length=self.max_seq_length,
+            dropout=settings.hidden_dropout_prob,
+            attention_dropout=settings.attn_dropout_prob,
+            recency_weight=settings.recency_weight,
+            n_interests=settings.n_interests,
+            rounds=settings.routing_rounds,
+            residual=settings.interest_residual,
+        )
+        self.contrast = settings.contrastive_loss()
+        self._initialise()
+        self._item_vectors: Tensor | None = None
+
+    def _initialise(self) -> None:
+        for module in self.modules():
+            if isinstance(module, nn.Linear | nn.Embedding):
+                nn.init.normal_(module.weight, std=self.settings.initializer_range)
+            if isinstance(module, nn.Linear) and module.bias is not None:
+                nn.init.zeros_(module.bias)
+        # A user who never trains stays the same as an unknown one.
+        nn.init.zeros_(self.user_embedding.weight)
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        """The joint loss (Eq. 9) of a batch of `GUESRDataLoader`; the optimiser adds the weight decay.
+
+        RecBole's ordinary padded batch holds no views or negatives. It gets the prediction loss alone,
+        against the whole catalogue.
+        """
+        if self.ITEM_SEQ in interaction:
+            return self.settings.prediction_weight * self._padded_loss(interaction)
+        loss = self.settings.prediction_weight * self._packed_loss(interaction)
+        if self.settings.cl_weight:
+            views, negatives = interaction["views"], interaction["view_negatives"]
+            loss = loss + self.settings.cl_weight * self.contrast(
+                self.item_embedding.weight, views, negatives
+            )
+        return loss
+
+    def _packed_loss(self, batch: Interaction) -> Tensor:
+        positions, cells = batch["positions"], batch["cells"]
+        dtype = training_dtype(self.settings.precision, cells.device)
+        weights = batch["edge_weights"] if self.settings.graph_neighbours else None
+        vectors = self.graph_layer(self.item_embedding.weight, batch["touched"], weights)
+        vectors = vectors.index_select(0, batch["slots"]).to(dtype)
+        inputs, targets, pool = vectors.split([positions.numel(), len(cells), len(batch["correction"])])
+        with torch.autocast(cells.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            interests = self.network.packed(inputs.view(*positions.shape, -1), positions, cells)
+        queries = to_queries(interests.to(dtype), self.user_vectors(batch["users"]).to(dtype))
+        return self._prediction_loss(queries, targets, pool, batch["excluded"], batch["correction"])
+
+    def _padded_loss(self, batch: Interaction) -> Tensor:
+        vectors, targets = self.item_vectors(), batch[self.POS_ITEM_ID]
+        excluded = targets[:, None] == torch.arange(1, self.n_items, device=targets.device)
+        correction = vectors.new_zeros(self.n_items - 1)
+        return self._prediction_loss(
+            self._queries(batch), vectors[targets], vectors[1:], excluded, correction
+        )
+
+    def _prediction_loss(
+        self, queries: Tensor, targets: Tensor, pool: Tensor, excluded: Tensor, correction: Tensor
+    ) -> Tensor:
+        if self.settings.loss_type == "BCE":
+            return binary_cross_entropy(queries, targets, pool, excluded)
+        return sampled_softmax(queries, targets, pool, excluded, correction)
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        """Each row's score for its own item. -> [n]."""
+        return score_pairs(self._queries(interaction), self.item_vectors()[interaction[self.ITEM_ID]])
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        """Each row's score for every item. -> [n, n_items]."""
+        return score_catalogue(self._queries(interaction), self.item_vectors())
+
+    def user_vectors(self, users: Tensor) -> Tensor:
+        """The u of Eq. 6; zero for user 0, who stands for anyone unknown. [n] -> [n, d]."""
+        return self.settings.user_weight * self.user_embedding(users)
+
+    def item_vectors(self) -> Tensor:
+        """Every item's vector, after the graph layer; computed once for an evaluation. -> [n_items, d]."""
+        table = self.item_embedding.weight
+        if self.training:
+            return self.graph_layer(table, torch.arange(self.n_items, device=table.device))
+        if self._item_vectors is None or self._item_vectors.device != table.device:
+            with torch.no_grad():
+                self._item_vectors = self.graph_layer(table, torch.arange(self.n_items, device=table.device))
+        return self._item_vectors
+
+    @torch.no_grad()
+    def serving_state(self) -> dict[str, Any]:
+        return {
+            "family": "guesr",
+            "arguments": self.network.arguments,
+            "network": self.network.state_dict(),
+            "items": self.item_vectors(),
+            "users": self.settings.user_weight * self.user_embedding.weight,
+            "max_length": self.max_seq_length,
+        }
+
+    def _queries(self, batch: Interaction) -> Tensor:
+        interests = self.network(self.item_vectors(), batch[self.ITEM_SEQ], batch[self.ITEM_SEQ_LEN])
+        return to_queries(interests, self.user_vectors(batch[self.USER_ID]))
+
+    def train(self, mode: bool = True) -> "GUESR":
+        self._item_vectors = None
+        return super().train(mode)
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        self._item_vectors = None
+        return super().load_state_dict(*args, **kwargs)
