@@ -1,0 +1,52 @@
+"""What makes two runs the same, so that a finished one need not be trained again."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from recbole.config import Config
+
+from recbole_guesr.data.loading import interaction_files
+from recbole_guesr.errors import UserError
+
+# Where files lie and what is logged change no result.
+_INERT_KEYS = {"data_path", "checkpoint_dir", "show_progress", "state", "log_wandb", "wandb_project"}
+_CHUNK_BYTES = 1 << 20
+
+
+def data_digest(config: Config) -> str:
+    """A hash of the names and contents of the data set's files, which are downloaded first if need be."""
+    digest = hashlib.sha256()
+    for path in sorted(interaction_files(config)[0].parent.iterdir()):
+        if path.is_file() and path.name.startswith(f"{config['dataset']}."):
+            digest.update(f"{path.name} {path.stat().st_size}\n".encode())
+            with path.open("rb") as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    digest.update(chunk)
+    return digest.hexdigest()
+
+
+def run_name(config: Config, data: str) -> str:
+    """A file name that changes with the data's digest and with any resolved setting, defaults included.
+
+    Take it before the run: a model writes its automatic choices into the Config.
+    """
+    settings = {
+        key: value
+        for key, value in config.final_config_dict.items()
+        if value is not None and key not in _INERT_KEYS
+    }
+    key = hashlib.sha256(json.dumps([data, settings], sort_keys=True, default=str).encode()).hexdigest()
+    readable = "-".join(str(part) for part in (config["model"], config["variant"]) if part)
+    return re.sub(r"[^\w+-]", "_", f"{readable}-seed{config['seed']}-{key[:16]}")
+
+
+def make_folder(folder: Path) -> None:
+    """Create a folder for results, or say at once why none can be written there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --output.") from error
