@@ -1,13 +1,11 @@
 """Train several models under one protocol and one split, and write tables and a report."""
 
-import gc
 from collections.abc import Sequence
 from logging import getLogger
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
 from recbole.config import Config
 
 from recbole_guesr.errors import UserError
@@ -16,14 +14,13 @@ from recbole_guesr.experiments.breakdown import by_target, by_user
 from recbole_guesr.experiments.configuration import ConfigFiles, configure
 from recbole_guesr.experiments.entrants import Entrant, Models, enter
 from recbole_guesr.experiments.outcomes import Finished, Outcome
-from recbole_guesr.experiments.reuse import data_digest, make_folder, run_name
+from recbole_guesr.experiments.series import data_digest, make_folder, report_failure, run_name, train_alone
 from recbole_guesr.experiments.standings import Standings, results_table
-from recbole_guesr.experiments.training import run, start_logging
+from recbole_guesr.experiments.training import start_logging
 from recbole_guesr.files import write_text
 from recbole_guesr.host.literals import parse_value
 
 MAX_SEEDS = 1_000
-_MAX_REASON_LENGTH = 300
 _SUMMARIES = ("results.md", "results.tex", "significance.csv", "report.html")
 
 
@@ -57,13 +54,6 @@ def compare(
     return _write(results, entrants, folder)
 
 
-def reason(error: Exception) -> str:
-    """Why a run failed, in one line."""
-    kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
-    text = " ".join(f"{kind}{error}".split())
-    return text if len(text) <= _MAX_REASON_LENGTH else text[:_MAX_REASON_LENGTH] + "..."
-
-
 def _configs(entrant: Entrant, seeds: Any, folder: Path) -> list[Config]:
     given = {"checkpoint_dir": str(folder / "saved")} | entrant.given
     return [configure(given | {"seed": seed}) for seed in _seed_list(seeds, configure(given)["seed"])]
@@ -88,19 +78,13 @@ def _outcome(label: str, config: Config, path: Path) -> Outcome:
     try:
         finished = _train(config)
     except Exception as error:
-        getLogger().warning("%s failed: %s", label, reason(error), exc_info=not isinstance(error, UserError))
-        return Outcome(label, config["seed"], None, reason(error))
-    finally:
-        # A loader refers to itself, so only the collector frees one run's data before the next.
-        gc.collect()
+        return Outcome(label, config["seed"], None, report_failure(label, error))
     outcomes.save(finished, path)
     return Outcome(label, config["seed"], finished)
 
 
 def _train(config: Config) -> Finished:
-    # torch's first optimiser imports its compiler, which would add seconds to the first model's time.
-    torch.optim.SGD([torch.zeros(1)])
-    done = run(config)
+    done = train_alone(config)
     if not done.record["test_result"]:
         raise UserError("The split leaves no rows to test on.")
     return Finished(done.record, by_user(done), by_target(done))

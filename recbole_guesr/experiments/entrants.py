@@ -46,9 +46,29 @@ def enter(models: Models, config_files: ConfigFiles, settings: Settings) -> list
         given = {key: value for key, value in shared.items() if key in known[label]}
         for name in dict.fromkeys((label.partition(":")[0], label)):
             given |= _own_settings(name, identity, sections.get(name, {}))
-        _warn_of_undone_variant(label, identity, given)
+        warn_of_undone_variant(given | identity)
         entrants.append(Entrant(label, given | identity))
     return _on_one_split(entrants)
+
+
+def variant_settings(given: Settings) -> Settings:
+    """What the variant in `given` changes among its model's defaults."""
+    if not given.get("variant"):
+        return {}
+    plain, varied = (
+        _defaults({"model": given["model"], "variant": variant}).internal_config_dict
+        for variant in (None, given["variant"])
+    )
+    return {key: value for key, value in varied.items() if value != plain.get(key)}
+
+
+def warn_of_undone_variant(given: Settings) -> None:
+    """A given setting outranks a variant, which could turn an ablation back into the full model."""
+    for key, value in variant_settings(given).items():
+        if given.get(key, value) != value:
+            getLogger().warning(
+                "The variant %s sets %s=%s, but your %s is used.", given["variant"], key, value, given[key]
+            )
 
 
 def _identities(models: Models) -> dict[str, Settings]:
@@ -117,16 +137,6 @@ def _own_settings(name: str, identity: Settings, section: Settings) -> Settings:
         if own.get(key) not in (None, expected, getattr(expected, "__name__", None)):
             raise UserError(f"The settings for {name} hold {key}: {own[key]}, which --models does not say.")
     return own
-
-
-def _warn_of_undone_variant(label: str, identity: Settings, given: Settings) -> None:
-    """A given setting outranks a variant, which could turn an ablation back into the full model."""
-    if not identity["variant"]:
-        return
-    plain, varied = _defaults(identity | {"variant": None}), _defaults(identity)
-    for key in sorted(given.keys() - identity.keys()):
-        if varied[key] not in (plain[key], given[key]):
-            getLogger().warning("%s sets %s=%s, but your %s is used.", label, key, varied[key], given[key])
 
 
 def _on_one_split(entrants: list[Entrant]) -> list[Entrant]:

@@ -1,19 +1,24 @@
-"""What makes two runs the same, so that a finished one need not be trained again."""
+"""What the runs of a comparison or a search share: names for reuse, and a reason for each failure."""
 
+import gc
 import hashlib
 import json
 import re
+from logging import getLogger
 from pathlib import Path
 from tempfile import TemporaryFile
 
+import torch
 from recbole.config import Config
 
 from recbole_guesr.data.loading import interaction_files
 from recbole_guesr.errors import UserError
+from recbole_guesr.experiments.training import Run, run
 
 # Where files lie and what is logged change no result.
 _INERT_KEYS = {"data_path", "checkpoint_dir", "show_progress", "state", "log_wandb", "wandb_project"}
 _CHUNK_BYTES = 1 << 20
+_MAX_REASON_LENGTH = 300
 
 
 def data_digest(config: Config) -> str:
@@ -41,6 +46,23 @@ def run_name(config: Config, data: str) -> str:
     key = hashlib.sha256(json.dumps([data, settings], sort_keys=True, default=str).encode()).hexdigest()
     readable = "-".join(str(part) for part in (config["model"], config["variant"]) if part)
     return re.sub(r"[^\w+-]", "_", f"{readable}-seed{config['seed']}-{key[:16]}")
+
+
+def train_alone(config: Config) -> Run:
+    """One run, whose memory and time do not depend on its place in the series."""
+    # A loader refers to itself, so only the collector frees the data of the run before.
+    gc.collect()
+    # torch's first optimiser imports its compiler, which would add seconds to the first run.
+    torch.optim.SGD([torch.zeros(1)])
+    return run(config)
+
+
+def report_failure(name: str, error: Exception) -> str:
+    """Log a failed run, and return its reason in one line."""
+    expected = isinstance(error, UserError)
+    reason = " ".join((str(error) if expected else f"{type(error).__name__}: {error}").split())
+    getLogger().warning("%s failed: %s", name, reason, exc_info=not expected)
+    return reason if len(reason) <= _MAX_REASON_LENGTH else reason[:_MAX_REASON_LENGTH] + "..."
 
 
 def make_folder(folder: Path) -> None:
