@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,9 @@ MAX_HEADER_LENGTH = 100_000
 _ROWS_PER_CHUNK = 1_000_000
 _SPARE_CELLS = 4  # trailing separators that a row may have beyond the header's
 _MISSING_NUMBERS = ["", "nan", "NaN", "NA", "N/A", "null", "None"]
+
+Coded = tuple[np.ndarray, np.ndarray]
+"""Text as a code for each row, and the distinct values."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +67,21 @@ class AtomicFile:
         Floats are numbers, and the rest categorical text; an empty cell is missing. Unless `strict`,
         cells beyond the header's are ignored.
         """
+        parts: dict[str, list[Any]] = {name: [] for name in names}
+        first_line = self._header[0] + 1
         with (
             self._explaining_errors(),
             self._chunks({self.columns[name] for name in names}, strict) as chunks,
         ):
-            tables = [self._convert_chunk(cells, names, strict) for cells in chunks]
-        lines = np.concatenate([table.index for table in tables])
-        return pd.DataFrame({name: _join([table[name] for table in tables]) for name in names}, index=lines)
+            for cells in chunks:
+                cells.index += first_line
+                if strict:
+                    self._refuse_unnamed_cells(cells)
+                for name in names:
+                    parts[name].append(self._convert(name, cells[self.columns[name].position]))
+        table = pd.DataFrame({name: _join(parts.pop(name)) for name in names})
+        table.index += first_line
+        return table.dropna(how="all")
 
     def error(self, line: int, problem: str) -> UserError:
         return UserError(f"{self.path} line {line}: {problem}.")
@@ -114,18 +126,9 @@ class AtomicFile:
             chunksize=_ROWS_PER_CHUNK,
         )
 
-    def _convert_chunk(self, cells: pd.DataFrame, names: list[str], strict: bool) -> pd.DataFrame:
-        cells.index += self._header[0] + 1
-        if strict:
-            self._refuse_unnamed_cells(cells)
-        table = pd.DataFrame(
-            {name: self._convert(name, cells[self.columns[name].position]) for name in names}
-        )
-        return table.dropna(how="all")
-
-    def _convert(self, name: str, cells: pd.Series) -> pd.Series:
+    def _convert(self, name: str, cells: pd.Series) -> pd.Series | Coded:
         if self.columns[name].type != FeatureType.FLOAT:
-            return _tokens(cells)
+            return pd.factorize(cells.to_numpy())
         if pd.api.types.is_numeric_dtype(cells):
             return cells
         text = cells.dropna().map(lambda cell: _clean(str(cell)))
@@ -139,7 +142,8 @@ class AtomicFile:
 
     def _refuse_unnamed_cells(self, cells: pd.DataFrame) -> None:
         for position in self._unnamed:
-            stray = _tokens(cells[position]).dropna()
+            filled = cells[position][cells[position].to_numpy() != ""].dropna()
+            stray = filled[filled.map(_clean) != ""]
             if len(stray):
                 raise self.error(
                     stray.index[0], f"the cell {stray.iloc[0][:60]!r} has no column in the header"
@@ -173,13 +177,13 @@ def _clean(cell: str) -> str:
     return cell
 
 
-def _tokens(cells: pd.Series) -> pd.Series:
-    """Clean each distinct value once; values that become equal merge."""
-    raw_codes, distinct = pd.factorize(cells.to_numpy())
-    codes, tokens = pd.factorize(np.array([*(_clean(cell) or None for cell in distinct), None], dtype=object))
-    return pd.Series(pd.Categorical.from_codes(codes[raw_codes], pd.Index(tokens, dtype=object)), cells.index)
-
-
-def _join(parts: list[pd.Series]) -> pd.Categorical | np.ndarray:
-    is_text = isinstance(parts[0].dtype, pd.CategoricalDtype)
-    return pd.api.types.union_categoricals(parts) if is_text else np.concatenate(parts)
+def _join(parts: list[Any]) -> pd.Categorical | np.ndarray:
+    """One column from its chunks. Text is cleaned once for each distinct value of a chunk."""
+    if isinstance(parts[0], pd.Series):
+        return np.concatenate(parts)
+    # The empty cell after each chunk's values is the one that its code -1, for missing, picks.
+    cleaned = [_clean(cell) or None for _, distinct in parts for cell in (*distinct, "")]
+    codes, tokens = pd.factorize(np.array(cleaned, dtype=object))
+    by_chunk = np.split(codes, np.cumsum([len(distinct) + 1 for _, distinct in parts]))
+    merged = np.concatenate([new[old] for new, (old, _) in zip(by_chunk, parts, strict=False)])
+    return pd.Categorical.from_codes(merged, pd.Index(tokens, dtype=object))

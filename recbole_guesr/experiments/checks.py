@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 from recbole.config import Config
 from recbole.evaluator import metric_types
-from recbole.evaluator.register import metric_information
+from recbole.evaluator.register import metric_information, metrics_dict
 from recbole.utils import EvaluatorType
 
 from recbole_guesr.errors import UserError, suggestion
@@ -192,6 +192,7 @@ def _check_like_default(key: str, value: Any, default: Any) -> None:
 def _check_metrics(config: Config) -> None:
     names = [name.lower() for name in config["metrics"]]
     with_k = {name for name in names if {"rec.topk", "rec.items"} & set(metric_information[name])}
+    with_k |= {name for name in names if getattr(metrics_dict[name], "per_topk", False)}
     reported = [name for name in names if name not in with_k]
     reported += [f"{name}@{k}" for name in names if name in with_k for k in config["topk"]]
     if config["valid_metric"].lower() not in reported:

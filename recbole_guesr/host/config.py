@@ -76,6 +76,8 @@ def _add_plugin_defaults(
 def _complete_settings(original: Original, config: Config) -> None:
     original(config)
     config["data_path"] = str(_data_folder(config).resolve())
+    if config["protocol"] == "ratings":
+        config["LABEL_FIELD"] = config["RATING_FIELD"]
     if follows_protocols(config.model_class):
         _load_needed_columns(config)
 

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import pandas as pd
+import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.utils import FeatureType
@@ -17,6 +19,7 @@ from recbole_guesr.host.patching import wrap
 
 def install() -> None:
     _restore_numpy_aliases()
+    _stop_anomaly_detection()
     wrap(Dataset, "_fill_nan", _fill_by_assignment)
     wrap(Dataset, "_data_processing", _with_old_agg)
     wrap(SequentialDataset, "_benchmark_presets", _with_old_agg)
@@ -31,6 +34,12 @@ def _restore_numpy_aliases() -> None:
     vars(np).update(float_=np.float64, complex_=np.complex128, unicode_=np.str_, bool8=np.bool_)
     # Each new Config sets np.float and its like, but one loaded from a checkpoint does not.
     Config.compatibility_settings(None)
+
+
+def _stop_anomaly_detection() -> None:
+    """Importing any of RecBole's sequential models turns this debugging aid on, which slows all training."""
+    import_module("recbole.model.sequential_recommender")
+    torch.autograd.set_detect_anomaly(False)
 
 
 def _fill_by_assignment(original: Callable[..., None], dataset: Dataset) -> None:

@@ -119,3 +119,8 @@ def test_lightgcn_gets_its_whole_graph():
     dataset = loaders_for("LightGCN")[0].dataset
     edges = LightGCN(dataset.config, dataset).norm_adj_matrix.coalesce().values()
     assert np.count_nonzero(edges) == 2 * dataset.pairs(dataset.inputs).nnz
+
+
+def test_sequential_models_leave_anomaly_detection_off():
+    config_for("SASRec")
+    assert not torch.is_anomaly_enabled()
