@@ -1,0 +1,191 @@
+import numpy as np
+import pytest
+import torch
+
+import recbole_guesr
+from recbole_guesr.errors import UserError
+from recbole_guesr.models.guesr import GUESR
+from recbole_guesr.models.guesr_trainer import GUESRTrainer
+from tests.support import config_for, loaders_for, rows_of, walks, write_dataset
+
+QUICK = {"hidden_size": 16, "inner_size": 16, "train_batch_size": 96, "epochs": 2, "show_progress": False}
+CATEGORIES = {f"i{item}": f"all c{item // 10}" for item in range(30)}
+
+
+def build(dataset="shop", **settings):
+    loaders = loaders_for("GUESR", dataset, **QUICK | settings)
+    return GUESR(loaders[0].config, loaders[0].dataset), loaders
+
+
+def trained_weights(dataset="shop", **settings):
+    model, (train, *_) = build(dataset, **settings)
+    GUESRTrainer(train.config, model).fit(train, saved=False, verbose=False)
+    return model.state_dict()
+
+
+def same(first, second):
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+@pytest.fixture(autouse=True)
+def shop(scratch_directory):
+    write_dataset(rows_of(walks()), categories=CATEGORIES)
+
+
+def test_defaults_learn_the_next_item_and_are_recorded_resolved():
+    record = recbole_guesr.train("GUESR", "shop", epochs=3, show_progress=False)
+    assert record["test_result"]["ndcg@10"] > 0.7
+    assert record["train_targets"] == sum(len(items) - 3 for items in walks().values())
+    assert record["details"]["buckets"] == 3
+    saved = torch.load(record["checkpoint"])["config"]
+    assert [key for key in GUESR.settings_class.model_fields if saved[key] == "auto"] == ["precision"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"variant": name} for name in ["paper", "no-gcl", "no-weights", "no-bcs", "paper+no-gcl"]),
+        {"learning_rate": 0.1},
+        {"weight_decay": 0.0},
+        {"learner": "sgd"},
+        {"clip_grad_norm": {"max_norm": 0.01}},
+        {"MAX_ITEM_LIST_LENGTH": 3},
+        {"train_batch_size": 20},
+        {"n_layers": 2},
+        {"n_heads": 4},
+        {"attn_dropout_prob": 0.5},
+        {"n_interests": 1},
+        {"n_interests": 3},
+        {"graph_threshold": 1.0},
+        {"mask_seen_negatives": True},
+        {"average_share": 1.0},
+        {"precision": "bfloat16"},
+        {"seed": 1},
+    ],
+    ids=str,
+)
+def test_a_setting_changes_what_is_learned(settings):
+    base = {"precision": "float32", "epochs": 1}
+    changed = trained_weights(**base | settings)["item_embedding.weight"]
+    assert changed.isfinite().all()
+    assert not torch.equal(changed, trained_weights(**base)["item_embedding.weight"])
+
+
+def test_one_seed_gives_one_result_on_two_threads():
+    write_dataset(rows_of(walks(users=400, items=600)), "large")
+    torch.set_num_threads(2)
+    try:
+        runs = [trained_weights("large", hidden_size=64, train_batch_size=1500, epochs=1) for _ in range(2)]
+    finally:
+        torch.set_num_threads(1)
+    assert same(*runs)
+
+
+def test_held_out_rows_change_neither_the_graph_nor_the_weights():
+    sequences = list(walks().items())
+    swapped = {user: items[:-2] + sequences[n - 1][1][-2:] for n, (user, items) in enumerate(sequences)}
+    write_dataset(rows_of(swapped), "swapped", categories=CATEGORIES)
+    weights = trained_weights()
+    assert weights["graph_layer.weights"].any()
+    assert same(weights, trained_weights("swapped"))
+
+
+def test_an_epoch_holds_every_training_pair_once_in_long_histories_too():
+    _, (train, *_) = build(MAX_ITEM_LIST_LENGTH=3)
+    items, offsets = train.dataset.histories()
+    users = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    expected = [(users[n], items[n - 1], items[n]) for n in range(1, len(items)) if users[n] == users[n - 1]]
+    batches, found = list(train), []
+    for batch in batches:
+        named, cells = batch["touched"][batch["slots"]], batch["cells"]
+        targets = named[batch["positions"].numel() :][: len(cells)]
+        found += map(tuple, torch.stack([batch["users"], named[cells], targets], dim=1).tolist())
+    assert sorted(found) == sorted(expected)
+    assert (len(batches), len(found)) == (len(train), train.sample_size)
+
+
+def test_an_epoch_depends_on_its_number_alone():
+    _, (train, *_) = build()
+    first, second = (next(iter(train)).interaction for _ in range(2))
+    train.epoch = 1
+    assert same(second, next(iter(train)).interaction)
+    assert not same(first, second)
+
+
+def test_predict_equals_full_sort_predict():
+    model, (train, valid, _) = build(learning_rate=0.05)
+    GUESRTrainer(train.config, model).fit(train, saved=False, verbose=False)
+    rows = valid.dataset[torch.arange(9)]
+    scores = model.eval().full_sort_predict(rows)
+    torch.testing.assert_close(model.predict(rows), scores[torch.arange(9), rows["item_id"]])
+    alone = model.full_sort_predict(valid.dataset[torch.tensor([4])])
+    torch.testing.assert_close(alone[0], scores[4])
+    assert model.user_vectors(torch.tensor([1])).any()
+    assert not model.user_vectors(torch.tensor([0])).any()
+
+
+def test_scores_follow_newly_loaded_weights():
+    model, (_, valid, _) = build()
+    other, _ = build(seed=5)
+    rows = valid.dataset[torch.arange(3)]
+    model.eval().full_sort_predict(rows)
+    model.load_state_dict(other.state_dict())
+    assert torch.equal(model.full_sort_predict(rows), other.eval().full_sort_predict(rows))
+
+
+def test_a_padded_batch_gets_the_full_softmax_loss():
+    model, (train, *_) = build(hidden_dropout_prob=0.0)
+    rows = train.dataset[torch.arange(20)]
+    loss = model.calculate_loss(rows)
+    loss.backward()
+    expected = torch.nn.functional.cross_entropy(model.full_sort_predict(rows)[:, 1:], rows["item_id"] - 1)
+    torch.testing.assert_close(loss, expected)
+    assert model.item_embedding.weight.grad.any()
+
+
+def test_the_contrastive_loss_is_added_with_its_weight():
+    model, (train, *_) = build(cl_weight=0.5, prediction_weight=2.0)
+    plain, _ = build(variant="no-gcl")
+    batch = next(iter(train))
+    contrast = model.contrast(model.item_embedding.weight, batch["views"], batch["view_negatives"])
+    expected = 2 * plain.eval().calculate_loss(batch) + 0.5 * contrast
+    torch.testing.assert_close(model.eval().calculate_loss(batch), expected)
+
+
+def test_the_checkpoint_holds_the_weights_that_were_validated():
+    model, (train, valid, _) = build(epochs=3, average_share=1.0, learning_rate=0.03)
+    trainer = GUESRTrainer(train.config, model)
+    _, best = trainer.fit(train, valid, verbose=False)
+    assert trainer.evaluate(valid, load_best_model=True) == best
+
+
+@pytest.mark.parametrize(
+    "sequences",
+    [
+        {"a": "1234567"},
+        {"a": "1234", "b": "2345", "c": "567", "d": "1"},
+        {"a": "11111", "b": "22222"},
+        {"a": "1111"},
+    ],
+    ids=["one user", "short users", "no edges", "one item"],
+)
+def test_tiny_data_trains(sequences):
+    write_dataset(rows_of(sequences), "tiny")
+    record = recbole_guesr.train("GUESR", "tiny", epochs=2, show_progress=False)
+    repeats_only = len(set(sequences["a"])) == 1
+    assert record["test_result"]["recall@10"] == (0 if repeats_only else 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"view_depth": 5, "view_fanout": 10}, "111,111 items"),
+        ({"n_interests": 0}, "n_interests"),
+        ({"hidden_dropout_prob": "high"}, "hidden_dropout_prob"),
+        ({"learner": "sparse_adam"}, "learner"),
+        ({"loss_type": "BPR"}, "loss_type"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_data_is_read(settings, message):
+    with pytest.raises(UserError, match=message):
+        config_for("GUESR", **settings)

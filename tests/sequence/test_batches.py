@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recbole_guesr.sequence.negatives import NegativePool, seen_in_pool
+from recbole_guesr.sequence.packing import TargetRows, cut_rows, pack_padded, prefix_mask
+from tests.sequence.support import N_ITEMS, flat, histories
+
+
+def described(sequences, width):
+    items, offsets = flat(sequences)
+    return items, TargetRows.of(cut_rows(offsets, width, np.random.default_rng(0)), offsets)
+
+
+@given(histories, st.integers(1, 14))
+def test_every_row_but_the_first_is_a_target_once(sequences, width):
+    _, rows = described(sequences, width)
+    expected = [(user, place) for user, items in enumerate(sequences) for place in range(1, len(items))]
+    assert sorted(zip(rows.users, rows.depths, strict=True)) == expected
+
+
+@given(histories, st.integers(1, 14))
+def test_a_target_sees_the_items_just_before_it_and_no_others(sequences, width):
+    items, rows = described(sequences, width)
+    inputs = rows.spread(items[rows.targets - 1])
+    visible = (prefix_mask(torch.from_numpy(rows.positions), torch.float32) == 0).numpy()
+    for cell, user, depth in zip(rows.cells, rows.users, rows.depths, strict=True):
+        row, column = divmod(cell, width)
+        assert inputs[row, visible[row, column]].tolist() == sequences[user][:depth][-(column + 1) :]
+
+
+@given(histories)
+def test_packing_keeps_each_padded_sequence_whole(sequences):
+    padded = torch.tensor([items + [0] * (12 - len(items)) for items in sequences])
+    items, positions, cells = pack_padded(padded, torch.tensor([len(each) for each in sequences]))
+    visible = prefix_mask(positions, torch.float32).flatten(0, 1) == 0
+    unpacked = [items[cell // items.shape[1]][visible[cell]].tolist() for cell in cells]
+    assert unpacked == [each or [0] for each in sequences]
+
+
+@given(histories, st.integers(1, 14), st.sets(st.integers(1, N_ITEMS - 1), min_size=1))
+def test_seen_mask_covers_the_whole_past_and_none_of_the_future(sequences, width, pool):
+    items, rows = described(sequences, width)
+    pool = sorted(pool)
+    expected = [
+        [item in sequences[user][: depth + 1] for item in pool]
+        for user, depth in zip(rows.users, rows.depths, strict=True)
+    ]
+    assert seen_in_pool(rows, items, np.array(pool)).tolist() == expected
+
+
+def test_pool_draws_distinct_items_as_often_as_its_correction_says():
+    pool = NegativePool(np.repeat([1, 2, 3, 4], [400, 16, 9, 4]), 6, 3, 0.5)
+    expected = np.array([0, 1, 0.8, 0.6, 0.4, 0.2])
+    rng, counts = np.random.default_rng(0), np.zeros(6)
+    for _ in range(2000):
+        pool.shuffle(rng)
+        items, correction = pool.sample(rng)
+        assert len(set(items)) == 3
+        assert np.allclose(np.exp(-correction), expected[items])
+        counts[items] += 1
+    assert counts / 2000 == pytest.approx(expected, abs=0.04)
+
+
+def test_a_large_pool_is_the_whole_catalogue():
+    items, correction = NegativePool(np.array([1, 1, 1, 2]), 5, 100, 0.5).sample(np.random.default_rng(0))
+    assert items.tolist() == [1, 2, 3, 4]
+    assert correction == pytest.approx(0, abs=1e-6)
