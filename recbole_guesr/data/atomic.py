@@ -43,10 +43,12 @@ class AtomicFile:
 
     @cached_property
     def columns(self) -> dict[str, Column]:
+        """The typed columns. One with no type, which no setting names, is somebody's notes."""
         line, cells = self._header
         columns: dict[str, Column] = {}
         for position, cell in enumerate(cells):
-            if not cell:
+            is_note = ":" not in cell and cell.lower() not in self.spellings
+            if not cell or (is_note and any(":" in other for other in cells)):
                 continue
             name, _, kind = (part.strip() for part in cell.rpartition(":"))
             if not name or ":" in name or kind.lower() not in {each.value for each in FeatureType}:
@@ -100,8 +102,7 @@ class AtomicFile:
 
     @cached_property
     def _unnamed(self) -> list[int]:
-        named = {column.position for column in self.columns.values()}
-        return [position for position in range(len(self._header[1]) + _SPARE_CELLS) if position not in named]
+        return [position for position, cell in enumerate(self._header[1] + [""] * _SPARE_CELLS) if not cell]
 
     def _chunks(self, wanted: set[Column], strict: bool) -> TextFileReader:
         positions = range(len(self._header[1]) + _SPARE_CELLS * strict)

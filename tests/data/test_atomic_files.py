@@ -63,6 +63,7 @@ SAVED_FORMS = {
     "header case": CLEAN.replace(HEADER, "User_ID:Token\tITEM_ID:token\tRating:float\tTimestamp:FLOAT"),
     "newest first": edit_body(reversed),
     "quoted cells": quoted(),
+    "a column of notes": CLEAN.replace("\n", "\tcheck this\n"),
     "other columns": "\n".join(
         ["note:token\t" + HEADER, *('"so\t' + line for line in CLEAN.splitlines()[1:])]
     ),
