@@ -1,0 +1,3 @@
+n_clusters: 10
+unit_vectors: false
+n_components: ~

@@ -1,0 +1,2 @@
+n_components: 16
+survivors: children

@@ -1,0 +1,9 @@
+# Eq. 1 with centred ratings. The other three models start from this file.
+similarity: euclidean
+neighbourhood: fixed
+amplification: 1
+damping: 0
+baseline: user_mean
+rank_similarity: euclidean
+rank_neighbourhood: fixed
+rank_neighbours: 40

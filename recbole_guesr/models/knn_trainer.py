@@ -1,0 +1,50 @@
+"""The trainer of the user-KNN models: its one epoch partitions the users."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from recbole.data.interaction import cat_interactions
+from recbole.trainer import TraditionalTrainer
+
+from recbole_guesr.neighbours.chromosome import pair_share
+
+PROGRESS_LINES = 10
+
+
+class PartitionTrainer(TraditionalTrainer):
+    def fit(
+        self, train_data: Any, valid_data: Any = None, verbose: bool = True, *args: Any, **kwargs: Any
+    ) -> Any:
+        """The saved model knows the validation rows too, as it does in the test. The search never does."""
+        if valid_data:
+            self.model.observe(cat_interactions([train_data.dataset.inputs, valid_data.dataset.inter_feat]))
+        result = super().fit(train_data, valid_data, verbose, *args, **kwargs)
+        if verbose:
+            self.logger.info(self.summary())
+        return result
+
+    def evaluate(self, eval_data: Any, *args: Any, **kwargs: Any) -> Any:
+        """Evaluate from the rows that this phase may see."""
+        if not eval_data:
+            return None
+        with self.model.seeing_only(eval_data.dataset.inputs):
+            return super().evaluate(eval_data, *args, **kwargs)
+
+    def summary(self) -> dict[str, object]:
+        labels = self.model.labels.cpu().numpy()
+        sizes = np.bincount(labels[labels >= 0])
+        return {"cluster_sizes": sizes.tolist(), "share_of_user_pairs_compared": round(pair_share(sizes), 4)}
+
+    def _train_epoch(self, *_args: Any, **_kwargs: Any) -> float:
+        self.model.fit_partition(self._show_generation)
+        return 0.0
+
+    def _show_generation(self, generation: int, best: float) -> None:
+        total = self.config["generations"]
+        if generation % max(total // PROGRESS_LINES, 1) == 0 or generation == total:
+            self.logger.info("Generation %d of %d: best fitness %.4f", generation, total, best)
+
+    def _build_optimizer(self, **_kwargs: Any) -> torch.optim.Optimizer:
+        """There are no weights, but RecBole's checkpoints hold an optimiser."""
+        return torch.optim.SGD([{"params": []}])

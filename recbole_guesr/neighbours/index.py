@@ -1,0 +1,106 @@
+"""Finds a user's nearest neighbours within their cluster."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from recbole_guesr.neighbours import kernels
+from recbole_guesr.neighbours.matrix import squared_norms
+
+MEASURES = {"pearson": kernels.PEARSON, "cosine": kernels.COSINE, "euclidean": kernels.EUCLIDEAN}
+BLOCK_KEYS = 2**20
+
+
+class Neighbours(NamedTuple):
+    """List n is offsets[n]:offsets[n + 1], most similar first; of two equally similar, the lower user id."""
+
+    offsets: np.ndarray
+    users: np.ndarray
+    similarities: np.ndarray
+
+
+class NeighbourIndex:
+    """The raters of every item, grouped by cluster so that a query never visits another cluster."""
+
+    def __init__(self, matrix: csr_array, labels: np.ndarray, measure: str, shrinkage: float = 0) -> None:
+        """Index `matrix` [users, items], whose users are in the clusters `labels` [users]."""
+        order = np.argsort(labels, kind="stable")
+        cells = csr_array((np.arange(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
+        by_item = cells[order].tocsc()
+        users = order.astype(np.uint32)[by_item.indices]
+        self.labels = labels.astype(np.int32)
+        self._cells = by_item.data
+        self._raters = kernels.Raters(
+            offsets=by_item.indptr.astype(np.int64),
+            users=users,
+            clusters=self.labels[users],
+            values=matrix.data[self._cells].astype(np.float32),
+            squared_norms=squared_norms(matrix),
+            measure=MEASURES[measure],
+            shrinkage=float(shrinkage),
+        )
+
+    def nearest_users(self, histories: csr_array, users: np.ndarray, limit: int) -> Neighbours:
+        """One list for each row of `histories` [n, items], which belong to `users` [n]."""
+
+        def fill(block: slice, keys: np.ndarray) -> None:
+            kernels.nearest_users(self._raters, self._queries(histories[block], users[block]), keys)
+
+        return Neighbours(*_lists(fill, len(users), min(limit, len(self.labels))))
+
+    def nearest_raters(
+        self, histories: csr_array, users: np.ndarray, items: np.ndarray, limit: int, pool: int | None = None
+    ) -> tuple[Neighbours, np.ndarray]:
+        """One list for each (user, item) pair, and the matrix cell of each neighbour's rating.
+
+        `histories` [all users, items] is indexed by user. Similarities are computed once per run of equal
+        `users`, so sort by them. With `pool`, only that many of the most similar users are eligible.
+        """
+
+        def fill(block: slice, keys: np.ndarray) -> None:
+            starts = np.flatnonzero(np.diff(users[block], prepend=-1))
+            askers = users[block][starts]
+            queries, offsets = self._queries(histories[askers], askers), np.append(starts, len(keys))
+            eligible = pool or len(self.labels)
+            kernels.nearest_raters(
+                self._raters, queries, offsets, items[block].astype(np.int64), eligible, keys
+            )
+
+        most_raters = int(np.diff(self._raters.offsets).max(initial=1))
+        offsets, entries, similarities = _lists(fill, len(users), min(limit, most_raters))
+        return Neighbours(offsets, self._raters.users[entries], similarities), self._cells[entries]
+
+    def _queries(self, histories: csr_array, users: np.ndarray) -> kernels.Queries:
+        return kernels.Queries(
+            offsets=histories.indptr.astype(np.int64),
+            items=histories.indices.astype(np.int64),
+            values=histories.data.astype(np.float32),
+            squared_norms=squared_norms(histories),
+            users=users.astype(np.int64),
+            clusters=self.labels[users],
+        )
+
+
+def blocks(count: int, width: int) -> Iterator[slice]:
+    """Slices of range(count), small enough that a [block, width] array stays a few megabytes."""
+    step = max(BLOCK_KEYS // width, 1)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def _lists(
+    fill: Callable[[slice, np.ndarray], None], count: int, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Have a kernel fill blocks of keys; sort each row and drop padding. -> offsets, ids, similarities."""
+    lengths, found = np.zeros(count + 1, np.int64), [kernels.unpack(np.empty(0, np.int64))]
+    for block in blocks(count, width):
+        keys = np.zeros((block.stop - block.start, width), np.int64)
+        fill(block, keys)
+        keys.sort(axis=1)
+        keys = keys[:, ::-1]
+        filled = keys > 0
+        lengths[1:][block] = filled.sum(axis=1)
+        found.append(kernels.unpack(keys[filled]))
+    ids, similarities = zip(*found, strict=True)
+    return lengths.cumsum(), np.concatenate(ids), np.concatenate(similarities)
