@@ -15,7 +15,8 @@ COMMANDS = ("train", "compare", "tune", "exec", "convert", "recommend")
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. The status is 0, 2 for a user's mistake, or 130 after Ctrl-C."""
     parser = _parser()
-    options, options.settings = parser.parse_known_args(arguments)
+    options, settings = parser.parse_known_args(arguments)
+    options.settings = settings
     if options.settings and not options.takes_settings:
         parser.error(f"unrecognized arguments: {' '.join(options.settings)}")
     try:

@@ -62,7 +62,8 @@ class PrefixRows(Interaction):
         return PrefixRows({name: column[index] for name, column in self.targets.items()}, lists)
 
     def _reindex(self, index: Tensor) -> None:
-        vars(self).update(vars(self[index]))
+        chosen = self[index]
+        self.targets, self.lists = chosen.targets, chosen.lists
 
     def padded(self) -> Interaction:
         """The same rows as an ordinary Interaction."""

@@ -19,7 +19,7 @@ _LIBRARIES = ("recbole-guesr", "recbole", "torch", "numpy", "scipy", "pandas", "
 
 def describe_split(loaders: Loaders) -> dict[str, Any]:
     """The sizes of the data and its parts. Users and items leave out RecBole's padding id."""
-    train, valid, test = (loader.dataset for loader in loaders)
+    train, valid, test = (loader._dataset for loader in loaders)
     evaluated = np.union1d(valid.inter_feat[valid.uid_field], test.inter_feat[test.uid_field])
     return {
         "users": train.user_num - 1,
@@ -39,7 +39,7 @@ def make_record(config: Config, loaders: Loaders, trainer: RecordingTrainer, tes
         "best_valid_result": trainer.best_valid_result,
         "test_result": test_result,
         "best_epoch": trainer.best_epoch,
-        "train_targets": loaders[0].sample_size,
+        "train_targets": getattr(loaders[0], "general_dataloader", loaders[0]).sample_size,
         "epoch_seconds": trainer.epoch_seconds,
         "valid_curve": trainer.valid_curve,
         "split": describe_split(loaders),
