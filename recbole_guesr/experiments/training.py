@@ -15,6 +15,7 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.experiments.configuration import ConfigFiles, configure, gather
 from recbole_guesr.experiments.recording import RecordingTrainer, recording_trainer
 from recbole_guesr.experiments.records import Loaders, Record, make_record
+from recbole_guesr.experiments.refit import check_refit, refit_model
 from recbole_guesr.files import write_text
 
 
@@ -31,17 +32,28 @@ def train(
     dataset: str | None = None,
     *,
     config_files: ConfigFiles = (),
+    refit: bool = False,
     **settings: Any,
 ) -> Record:
     """Train and test a plugin or stock model; save a .pth and a .json in `checkpoint_dir`.
 
     `settings` are RecBole's keys and the plugin's, such as `protocol="time"`, and outrank
     `config_files`. Returns what the .json holds. Raises `UserError` for a wrong setting or file.
+
+    With `refit`, the .pth then gets a model trained on all rows for the best epoch's number of
+    epochs. The metrics stay those of the model before it.
     """
     named = {key: value for key, value in {"model": model, "dataset": dataset}.items() if value is not None}
     given = gather(config_files, settings | named)
     start_logging(given.get("state"))
-    return run(configure(given)).record
+    config = configure(given)
+    if not refit:
+        return run(config).record
+    check_refit(config)
+    record, _, (train_data, *_) = run(config)
+    record["refit"] = refit_model(config, train_data._dataset, record["best_epoch"], record["checkpoint"])
+    _write_record(record)
+    return record
 
 
 def run(config: Config) -> Run:
@@ -51,7 +63,7 @@ def run(config: Config) -> Run:
     loaders = prepare(config)
     train_data, valid_data, test_data = loaders
     init_seed(config["seed"], config["reproducibility"])
-    trainer = recording_trainer(config, config.model_class(config, train_data.dataset).to(config["device"]))
+    trainer = recording_trainer(config, config.model_class(config, train_data._dataset).to(config["device"]))
     setup_seconds = perf_counter() - start
     try:
         trainer.fit(train_data, valid_data, verbose=False, show_progress=config["show_progress"])
@@ -59,13 +71,15 @@ def run(config: Config) -> Run:
     finally:
         trainer.tensorboard.close()
     record = make_record(config, loaders, trainer, test_result) | {"setup_seconds": setup_seconds}
-    write_text(Path(record["checkpoint"]).with_suffix(".json"), json.dumps(record, indent=2) + "\n")
+    _write_record(record)
     return Run(record, trainer, loaders)
 
 
 def prepare(config: Config) -> Loaders:
     """The training, validation and test loaders. RecBole's own split draws on the global seed."""
-    init_seed(config["seed"] if config["split_seed"] is None else config["split_seed"], config["reproducibility"])
+    init_seed(
+        config["seed"] if config["split_seed"] is None else config["split_seed"], config["reproducibility"]
+    )
     return data_utils.data_preparation(config, data_utils.create_dataset(config))
 
 
@@ -78,6 +92,10 @@ def start_logging(level: str | None) -> None:
     logging.basicConfig(
         level=number if isinstance(number, int) else logging.INFO, format="%(message)s", handlers=[handler]
     )
+
+
+def _write_record(record: Record) -> None:
+    write_text(Path(record["checkpoint"]).with_suffix(".json"), json.dumps(record, indent=2) + "\n")
 
 
 def _check_writable(folder: Path) -> None:

@@ -7,6 +7,7 @@ import torch
 from recbole.model.abstract_recommender import AbstractRecommender
 
 from recbole_guesr.data.datasets import RowDataset
+from recbole_guesr.data.splits import TRAIN
 
 SECTION = "model_file"
 # docs/serving.md describes the format. Raise this when an existing entry changes its meaning.
@@ -28,6 +29,7 @@ class Standalone(AbstractRecommender):
             "item_ids": json.dumps(dataset.field2id_token[dataset.iid_field][1:].tolist()),
             "history_items": dataset.rows[dataset.iid_field].int(),
             "history_offsets": torch.searchsorted(users, torch.arange(dataset.user_num + 1)),
+            "history_trained": torch.from_numpy(dataset.parts == TRAIN),
         }
 
     def serving_state(self) -> dict[str, Any]:

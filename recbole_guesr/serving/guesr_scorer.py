@@ -1,0 +1,46 @@
+"""GUESR's scores from a model file: the network and the final vectors, with no graph and no Config."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from recbole_guesr.sequence.network import InterestNetwork
+from recbole_guesr.sequence.scoring import score_catalogue, to_queries
+from recbole_guesr.serving.model_file import ModelFile
+from recbole_guesr.serving.queries import Queries
+
+
+class GUESRScorer:
+    def __init__(self, file: ModelFile) -> None:
+        state = file.model
+        # The first weights are overwritten, and drawing them must not move the caller's random stream.
+        with torch.random.fork_rng(devices=[]):
+            self.network = InterestNetwork(**state["arguments"]).eval()
+        self.network.load_state_dict(state["network"])
+        self.item_vectors, self.user_vectors = state["items"].detach(), state["users"].detach()
+        self.max_length = state["max_length"]
+        if (len(self.user_vectors), len(self.item_vectors)) != (
+            len(file.user_ids) + 1,
+            len(file.item_ids) + 1,
+        ):
+            raise ValueError("its vectors do not fit its ids")
+
+    @torch.no_grad()
+    def encode(self, queries: Queries) -> tuple[Tensor, Tensor]:
+        """Each query's interests and user vector. -> [interests, n, d], [n, d]."""
+        interests = self.network(self.item_vectors, *queries.padded(self.max_length))
+        return interests, self.user_vectors[torch.from_numpy(queries.users)]
+
+    def scores(self, queries: Queries) -> Tensor:
+        """-> [n, items]."""
+        return score_catalogue(to_queries(*self.encode(queries)), self.item_vectors)
+
+    def similarities(self, queries: Queries) -> Tensor:
+        """The cosine of each query's one item with every item. -> [n, items]."""
+        items = torch.from_numpy(queries.items)
+        return (self.item_vectors[items] / self._norms[items, None] @ self.item_vectors.T).div_(self._norms)
+
+    @cached_property
+    def _norms(self) -> Tensor:
+        return self.item_vectors.norm(dim=1).clamp(min=1e-12)

@@ -1,0 +1,100 @@
+"""A block of queries, the items that they may not be given, and the exact top k."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_guesr.data.datasets import Histories
+from recbole_guesr.ranking import top_k
+from recbole_guesr.sequence.packing import concatenated_ranges
+
+SCORES_AT_ONCE = 1 << 25
+
+
+class Lists(NamedTuple):
+    """Each query's best items, best first. Both [n, k]; a score of -inf marks a place left empty."""
+
+    scores: Tensor
+    items: Tensor
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Query q is the history `items[offsets[q] : offsets[q + 1]]` of `users[q]`; user 0 is anyone new."""
+
+    users: np.ndarray
+    items: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def new(cls, histories: Sequence[np.ndarray]) -> "Queries":
+        offsets = np.cumsum([0, *map(len, histories)])
+        return cls(np.zeros(len(histories), np.int64), np.concatenate([offsets[:0], *histories]), offsets)
+
+    @classmethod
+    def known(cls, histories: Histories) -> "Queries":
+        """A query for each user number."""
+        return cls(np.arange(len(histories.offsets) - 1), *histories)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __getitem__(self, rows: np.ndarray) -> "Queries":
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        items = self.items[concatenated_ranges(starts, lengths)].astype(np.int64)
+        return Queries(self.users[rows], items, np.append(0, lengths.cumsum()))
+
+    def owners(self) -> np.ndarray:
+        """The query of each entry of `items`."""
+        return np.arange(len(self)).repeat(np.diff(self.offsets))
+
+    def padded(self, max_length: int) -> tuple[Tensor, Tensor]:
+        """Each history's latest items, padded on the right, and their number. -> [n, width], [n]."""
+        lengths = np.diff(self.offsets).clip(max=max_length)
+        filled = np.arange(lengths.max()) < lengths[:, None]
+        sequences = np.zeros(filled.shape, np.int64)
+        sequences[filled] = self.items[concatenated_ranges(self.offsets[1:] - lengths, lengths)]
+        return torch.from_numpy(sequences), torch.from_numpy(lengths)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """`excluded` includes the padding item. `allowed` is None where every other item is."""
+
+    exclude_seen: bool
+    excluded: np.ndarray
+    allowed: np.ndarray | None
+
+    def hides(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
+        """Which candidates are excluded or seen. [n, m] -> [n, m]."""
+        hidden = np.isin(candidates, self.excluded)
+        if self.exclude_seen:
+            rows = np.arange(len(queries))[:, None]
+            hidden |= np.isin(rows << 32 | candidates, queries.owners() << 32 | queries.items)
+        return hidden
+
+    def best(self, queries: Queries, scores: Tensor, k: int) -> Lists:
+        """The top k of `scores` [n, items], which this overwrites."""
+        scores[:, torch.from_numpy(self.excluded)] = -torch.inf
+        if self.exclude_seen:
+            scores[torch.from_numpy(queries.owners()), torch.from_numpy(queries.items)] = -torch.inf
+        if self.allowed is None:
+            return Lists(*top_k(scores, k))
+        allowed = torch.from_numpy(self.allowed)
+        values, places = top_k(scores.index_select(1, allowed), k)
+        return Lists(values, allowed[places])
+
+
+def rank_exactly(
+    score: Callable[[Queries], Tensor], n_items: int, queries: Queries, rules: Filter, k: int
+) -> Lists:
+    """Score every item, for as many queries at a time as `SCORES_AT_ONCE` allows."""
+    parts = min(-(-len(queries) * n_items // SCORES_AT_ONCE), len(queries))
+    blocks = (queries[rows] for rows in np.array_split(np.arange(len(queries)), parts))
+    scores, items = zip(*(rules.best(block, score(block), k) for block in blocks), strict=True)
+    return Lists(torch.cat(scores), torch.cat(items))

@@ -1,0 +1,62 @@
+"""GUESR on a large catalogue: fetch candidates for each interest from faiss, and rescore them exactly."""
+
+import math
+
+import faiss
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_guesr.sequence.scoring import score_pairs, to_queries
+from recbole_guesr.serving.guesr_scorer import GUESRScorer
+from recbole_guesr.serving.queries import Filter, Lists, Queries, rank_exactly
+
+MAX_FETCH = 1_024  # for one interest; a query that needs more scores every item
+_POINTS_PER_CELL = 40  # that k-means sees
+_FIRST_MARGIN = 32
+
+
+class ApproximateIndex:
+    """An inverted file over the item vectors. A search looks in the `probes` most promising cells."""
+
+    def __init__(self, scorer: GUESRScorer, probes: int) -> None:
+        self.scorer = scorer
+        count, size = scorer.item_vectors.shape
+        cells = max(1, min(4 * math.isqrt(count), count // _POINTS_PER_CELL))
+        self.index = faiss.index_factory(size, f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+        self.index.cp.min_points_per_centroid, self.index.cp.max_points_per_centroid = 1, _POINTS_PER_CELL
+        self.index.train(scorer.item_vectors.numpy())
+        self.index.add(scorer.item_vectors.numpy())
+        self.index.nprobe = min(probes, cells)
+
+    def best(self, queries: Queries, rules: Filter, k: int) -> Lists:
+        """The top k among the probed cells' items. The fetch doubles until no other there can enter it."""
+        interests, users = self.scorer.encode(queries)
+        lists = Lists(torch.empty(len(queries), k), torch.empty(len(queries), k, dtype=torch.int64))
+        rows, fetch = np.arange(len(queries)), 2 * k + _FIRST_MARGIN
+        while len(rows) and fetch <= MAX_FETCH:
+            candidates, bounds = self._fetch(interests[:, rows] + users[rows], fetch)
+            scores = self._rescore(to_queries(interests[:, rows], users[rows]), candidates)
+            hidden = torch.from_numpy(rules.hides(queries[rows], candidates.numpy()))
+            values, places = scores.masked_fill_(hidden, -torch.inf).topk(k)
+            lists.scores[rows], lists.items[rows] = values, candidates.gather(1, places)
+            rows, fetch = rows[(values[:, -1] < bounds).numpy()], 2 * fetch
+        if len(rows):
+            exact = rank_exactly(self.scorer.scores, self.index.ntotal, queries[rows], rules, k)
+            lists.scores[rows], lists.items[rows] = exact
+        return lists
+
+    def _fetch(self, vectors: Tensor, fetch: int) -> tuple[Tensor, Tensor]:
+        """Candidates, and a bound on any other's score. [interests, n, d] -> [n, interests * fetch], [n].
+
+        A score never exceeds the largest product of the item with an interest plus the user vector. A place
+        left empty, or a candidate's second place, holds the padding item.
+        """
+        products, found = map(torch.from_numpy, self.index.search(vectors.flatten(0, 1).numpy(), fetch))
+        candidates = torch.cat(found.split(vectors.shape[1]), dim=1).clamp(min=0).sort().values
+        candidates[:, 1:] *= candidates[:, 1:] != candidates[:, :-1]
+        return candidates, products[:, -1].view(vectors.shape[:2]).amax(0)
+
+    def _rescore(self, queries: Tensor, candidates: Tensor) -> Tensor:
+        """Eq. 6. [interests, n, d], [n, m] -> [n, m]."""
+        return score_pairs(queries[:, :, None], self.scorer.item_vectors[candidates])
