@@ -24,6 +24,13 @@ MODELS = {
     "PCAGAKM": "recbole_guesr.models.knn:PCAGAKM",
     "GACF": "recbole_guesr.models.knn:GACF",
     "Pop": "recbole_guesr.models.pop:Pop",
+    "GRU4Rec": "recbole_guesr.models.one_pass:GRU4Rec",
+    "SASRec": "recbole_guesr.models.one_pass:SASRec",
+    "S3Rec": "recbole_guesr.models.s3rec:S3Rec",
+    "CL4SRec": "recbole_guesr.models.cl4srec:CL4SRec",
+    "EGRU4Rec": "recbole_guesr.models.enhanced:EGRU4Rec",
+    "ECaser": "recbole_guesr.models.enhanced:ECaser",
+    "ESASRec": "recbole_guesr.models.enhanced:ESASRec",
 }
 
 
