@@ -63,7 +63,7 @@ def _collected_users(loader: Any) -> np.ndarray:
 
 
 def _ranking_columns(metrics: dict[str, Any], collected: DataStruct) -> dict[str, np.ndarray]:
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, metric in metrics.items():
         if isinstance(metric, TopkMetric):
             # Some metrics take the hits alone, and some the number of targets too.

@@ -23,7 +23,9 @@ def learning_curves(standings: Standings) -> Figure | None:
         curves = [run.record for run in standings.runs[label] if run.learns_by_epochs]
         for number, record in enumerate(each for each in curves if each["valid_curve"]):
             epochs, scores = ([point[key] for point in record["valid_curve"]] for key in ("epoch", "score"))
-            look = {"alpha": 0.25, "linewidth": 1, "markersize": 3} if number else {"label": label}
+            look: dict[str, Any] = (
+                {"alpha": 0.25, "linewidth": 1, "markersize": 3} if number else {"label": label}
+            )
             best = [epochs.index(record["best_epoch"])] if record["best_epoch"] in epochs else []
             axes.plot(epochs, scores, markevery=best, **_style(standings, label), **look)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -34,7 +36,8 @@ def accuracy_against_time(standings: Standings) -> Figure:
     figure, axes = _figure("Training seconds (log scale)", f"Test {metric_title(standings.headline)}")
     for label in standings.ranked():
         mean, spread = standings.means.loc[label], standings.spreads.loc[label, standings.headline]
-        seconds, style = max(mean["train_seconds"], 1e-3), _style(standings, label) | {"linestyle": ""}
+        seconds, style = max(mean["train_seconds"], 1e-3), _style(standings, label)
+        style["linestyle"] = ""
         axes.plot(seconds, mean[standings.headline], markersize=8, label=label, **style)
         axes.errorbar(seconds, mean[standings.headline], np.nan_to_num(spread), color=style["color"])
     low, high = axes.dataLim.intervalx

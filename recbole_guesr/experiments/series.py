@@ -60,7 +60,8 @@ def train_alone(config: Config) -> Run:
 def report_failure(name: str, error: Exception) -> str:
     """Log a failed run, and return its reason in one line."""
     expected = isinstance(error, UserError)
-    reason = " ".join((str(error) if expected else f"{type(error).__name__}: {error}").split())
+    text = str(error) if expected else f"{type(error).__name__}: {error}"
+    reason = "".join(filter(str.isprintable, " ".join(text.split())))
     getLogger().warning("%s failed: %s", name, reason, exc_info=not expected)
     return reason if len(reason) <= _MAX_REASON_LENGTH else reason[:_MAX_REASON_LENGTH] + "..."
 

@@ -51,7 +51,7 @@ class Standings:
     def places(self, metric: str) -> pd.Series:
         """1 for the best mean and 2 for the next. Means that print alike share a place."""
         smaller_is_better = metric.partition("@")[0] in smaller_metrics
-        return self.means[metric].round(self.decimals).rank(method="dense", ascending=smaller_is_better)
+        return self.means[metric].round(self.decimals).rank(method="min", ascending=smaller_is_better)
 
     def ranked(self) -> list[str]:
         """The models that finished, best first by the validation metric's test value."""

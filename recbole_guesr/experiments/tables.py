@@ -151,9 +151,12 @@ def _notes(standings: Standings) -> list[str]:
 
 
 def _markdown_text(text: str) -> str:
-    """A `<` before a space or digit starts no tag, and `_` inside a word no emphasis."""
-    special = r"[\\`*\[\]|&~$]|<(?! |0\.)|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(special, r"\\\g<0>", " ".join(text.split()))
+    """Not every Markdown dialect lets a backslash escape the characters that become entities here.
+
+    A `<` before a space or a figure starts no tag, and `_` inside a word no emphasis.
+    """
+    text = re.sub(r"[&~$|]|<(?! |0\.)", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))
+    return re.sub(r"[\\`*\[\]]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
 
 def _markdown_cell(cell: Cell) -> str:
@@ -162,7 +165,8 @@ def _markdown_cell(cell: Cell) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    escaped = "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    return escaped.replace("--", "-{}-")
 
 
 def _latex_cell(cell: Cell) -> str:

@@ -74,7 +74,8 @@ def tune(
 def summarise_search(search: Search) -> str:
     """The trials' validation scores, then the chosen run. Only that run's test result is shown."""
     score = f"valid_{search.record['settings']['valid_metric'].lower()}"
-    shown = search.trials[["trial", *search.best_params, score, "status"]].to_string(index=False, na_rep="-")
+    columns = search.trials[["trial", *search.best_params, score, "status"]]
+    shown = columns.astype(dict.fromkeys(search.best_params, str)).to_string(index=False, na_rep="-")
     return f"{shown}\n\nBest on validation data: {_describe(search.best_params)}\n{summarise(search.record)}"
 
 
@@ -90,7 +91,6 @@ class _Tuner(HyperTuning):
         example = check_space(space, fixed)
         self.data, self.seed = data_digest(example), example["seed"]
         make_folder(folder / "trials")
-        (folder / "best.yaml").unlink(missing_ok=True)
 
     @property
     def best_record(self) -> Record:
@@ -125,10 +125,10 @@ class _Tuner(HyperTuning):
     def table(self) -> pd.DataFrame:
         """A tuned setting keeps its own type, whatever the others in its column are."""
         table = pd.DataFrame(self.rows, dtype=object)
-        figures = [name for name in table if name not in (*self.dimensions, "best_epoch")]
+        figures = [name for name in table if name not in self.dimensions]
         table[figures] = table[figures].infer_objects()
         table["error"] = table.pop("error")
-        return table
+        return table.astype({"best_epoch": "Int64"} if "best_epoch" in table else {})
 
     @staticmethod
     def _print_result(result_dict: dict[str, Any]) -> None:
@@ -154,6 +154,7 @@ class _Tuner(HyperTuning):
     def _write(self) -> None:
         write_csv(self.folder / "trials.csv", self.table())
         if self.best_params is None:
+            (self.folder / "best.yaml").unlink(missing_ok=True)
             return
         record = self.best_record
         names = {key: record[key] for key in ("model", "dataset")}

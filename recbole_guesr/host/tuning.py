@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from logging import getLogger
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -31,7 +32,8 @@ def refuse_overlap(tuned: Any, fixed: Any) -> None:
 
 def _with_new_generator(original: Original, *args: Any, **kwargs: Any) -> Any:
     """RecBole hands hyperopt a RandomState, and hyperopt calls a Generator's `integers`."""
-    with mock.patch.object(np.random, "RandomState", np.random.default_rng):
+    numpy = SimpleNamespace(random=SimpleNamespace(RandomState=np.random.default_rng))
+    with mock.patch.object(hyper_tuning, "np", numpy):
         return original(*args, **kwargs)
 
 
@@ -52,7 +54,7 @@ def _keep_best_score_of_zero(original: Original, tuner: HyperTuning, params: dic
 
 
 def _run_checked(original: Original, tuner: HyperTuning) -> None:
-    flags = [argument[2:].partition("=")[0] for argument in sys.argv[1:] if argument.startswith("--")]
+    flags = [each[2:].partition("=")[0] for each in sys.argv[1:] if each.startswith("--") and "=" in each]
     refuse_overlap(tuner.space if isinstance(tuner.space, dict) else (), flags)
     original(tuner)
     is_grid = getattr(tuner.algo, "func", None) is hyper_tuning.exhaustive_search
