@@ -4,7 +4,6 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 
 from recbole_guesr.errors import UserError
 
@@ -33,8 +32,6 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="recbole-guesr", description="GUESR and GACF for RecBole.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
-        if not find_spec(f"recbole_guesr.commands.{name}"):  # TEMPORARY
-            continue
         module = import_module(f"recbole_guesr.commands.{name}")
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
