@@ -74,6 +74,12 @@ class RowDataset(LoadedDataset):
             self._split_raw_rows()
         return [self._phase(part) for part in (TRAIN, VALID, TEST)]
 
+    def whole(self) -> "RowDataset":
+        """A training dataset of every row, for a final model."""
+        every = self.copy(None)
+        every.parts = np.full_like(self.parts, TRAIN)
+        return every._phase(TRAIN)
+
     def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
         """Number users and items in sorted order, so that no id depends on where a held-out row stands."""
         if remap_list and not is_stock(self.config) and remap_list[0][1] in (self.uid_field, self.iid_field):
