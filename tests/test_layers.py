@@ -9,7 +9,8 @@ import recbole_guesr
 
 PACKAGE = Path(recbole_guesr.__file__).parent
 LAYERS = [
-    {"__init__", "cli"},
+    {"__init__", "__main__"},
+    {"cli"},
     {"commands"},
     {"experiments"},
     {"serving"},
@@ -18,7 +19,7 @@ LAYERS = [
     {"data"},
     {"host"},
     {"graph", "sequence", "neighbours"},
-    {"cells", "defaults", "files", "ranking"},
+    {"cells", "defaults", "files", "ranking", "workers"},
     {"errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

@@ -1,5 +1,6 @@
 """Train and test one model; save a .pth and a .json."""
 
+import os
 from argparse import ArgumentParser, Namespace
 
 from recbole_guesr.commands.options import add_run_options, run_arguments
@@ -11,19 +12,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--refit", action="store_true", help="after the test, train again on all rows and save that"
     )
+    parser.add_argument("--resume", metavar="DIR", help="go on with the run in this checkpoint_dir")
     add_run_options(parser)
 
 
 def run(options: Namespace) -> None:
-    arguments = run_arguments(options, "model", "variant", "refit")
+    arguments = run_arguments(options, "model", "variant", "refit", "resume")
     from recbole_guesr.experiments.records import summarise
     from recbole_guesr.experiments.training import train
 
     record = train(**arguments)
-    print(summarise(record))
-    if options.refit:
-        print(
-            "The .pth was then trained again on all {rows:,} rows; the metrics are from before.".format(
-                **record["refit"]
-            )
-        )
+    if os.environ.get("RANK", "0") == "0":  # torchrun's workers all have the result
+        print(summarise(record))

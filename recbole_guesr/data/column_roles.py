@@ -45,13 +45,18 @@ def simplified(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def find_layout(rows: list[list[str]], names: list[str] | None, roles: dict[str, Role]) -> Layout:
+def find_layout(
+    rows: list[list[str]], names: list[str] | None, roles: dict[str, Role], separator_flag: str
+) -> Layout:
     """From a text file's top `rows`, or the `names` that JSON and Parquet carry."""
     if names is not None:
         return Layout(0, len(names), names, _by_name(names, roles))
-    width = max(map(_width, rows))
+    if not any(_width(row) > 1 for row in rows):
+        raise UserError(
+            f"it is empty, or reads as one column. Give {separator_flag}, or --no_quotes for stray quotes."
+        )
     recognised = [sum(_match(row, role) is not None for role in roles.values()) for row in rows]
-    first = next(number for number, row in enumerate(rows) if _width(row) >= min(width, 2))
+    first = next(number for number, row in enumerate(rows) if _width(row) > 1)
     # One usual name further down may be an id that happens to be "item".
     header = recognised.index(max(recognised)) if max(recognised) > 1 else first
     row = rows[header][: _width(rows[header])]

@@ -49,7 +49,7 @@ def load_columns(
         table = open_table(database, source, scratch)
         rows = table.top_rows(database)
         try:
-            layout = find_layout(rows, table.names, roles)
+            layout = find_layout(rows, table.names, roles, source.flag("separator"))
         except UserError as error:
             if "\ufffd" in str(error):
                 raise source.not_text() from error

@@ -165,7 +165,9 @@ class RowDataset(LoadedDataset):
     def _stock_rows(self, splits: list["RowDataset"]) -> tuple[Interaction, np.ndarray]:
         rows = cat_interactions([split.inter_feat for split in splits])
         order = rows[self.uid_field].argsort(stable=True)
-        return take(rows, order), np.repeat([TRAIN, VALID, TEST], [len(split) for split in splits])[order.numpy()]
+        return take(rows, order), np.repeat([TRAIN, VALID, TEST], [len(split) for split in splits])[
+            order.numpy()
+        ]
 
 
 class PrefixDataset(RowDataset, SequentialDataset):

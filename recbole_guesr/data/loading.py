@@ -1,5 +1,6 @@
 """How any RecBole dataset class reads and filters its files once the plugin is registered."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from recbole_guesr.data.atomic import AtomicFile
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.download import download, expected_files
 from recbole_guesr.host.layers import is_stock
+
+_CHUNK_BYTES = 1 << 20
 
 
 def open_atomic(config: Config, path: str | Path) -> AtomicFile:
@@ -35,6 +38,18 @@ def interaction_files(config: Config) -> list[Path]:
         if not path.is_file():
             raise UserError(f"{path} is missing. {expected_files(folder, name)}")
     return paths
+
+
+def data_digest(config: Config) -> str:
+    """A hash of the names and contents of the data set's files, which are downloaded first if need be."""
+    digest = hashlib.sha256()
+    for path in sorted(interaction_files(config)[0].parent.iterdir()):
+        if path.is_file() and path.name.startswith(f"{config['dataset']}."):
+            digest.update(f"{path.name} {path.stat().st_size}\n".encode())
+            with path.open("rb") as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    digest.update(chunk)
+    return digest.hexdigest()
 
 
 class LoadedDataset(Dataset):

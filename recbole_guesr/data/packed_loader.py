@@ -11,6 +11,8 @@ from recbole.config import Config
 from recbole.data.dataloader.abstract_dataloader import AbstractDataLoader
 from recbole.data.interaction import Interaction
 
+from recbole_guesr import workers
+from recbole_guesr.errors import UserError
 from recbole_guesr.graph.buckets import Buckets
 from recbole_guesr.graph.contrast import ContrastSampler
 from recbole_guesr.graph.layer import EdgeHoldout
@@ -44,12 +46,19 @@ class PackedBatches:
         self.rows_per_step = max(1, batch_size // self.width)
 
     def __len__(self) -> int:
-        return -(-self.n_targets // (self.width * self.rows_per_step))
+        """Steps in an epoch. Workers divide each step among them, and each needs a row of it."""
+        rows = -(-self.n_targets // self.width)
+        if rows < workers.count():
+            raise UserError(f"{self.n_targets} targets are too few to train on {workers.count()} workers.")
+        return min(-(-rows // self.rows_per_step), rows // workers.count())
 
     def epoch(self, rng: np.random.Generator) -> Iterator[dict[str, NDArray]]:
-        """Batches that hold every target once."""
+        """Batches that hold every target once, over all workers. Each worker has its own negatives."""
         self.pool.shuffle(rng)
-        for rows in np.array_split(cut_rows(self.offsets, self.width, rng), len(self)):
+        own_rows = cut_rows(self.offsets, self.width, rng, workers.rank(), workers.count())
+        if workers.rank():
+            rng = rng.spawn(workers.rank())[-1]
+        for rows in np.array_split(own_rows, len(self)):
             yield self._batch(TargetRows.of(rows, self.offsets), rng)
 
     def _batch(self, rows: TargetRows, rng: np.random.Generator) -> dict[str, NDArray]:
@@ -110,5 +119,8 @@ class PackedDataLoader(AbstractDataLoader):
     def __iter__(self) -> Iterator[Interaction]:
         rng = np.random.default_rng([self.config["seed"], self.epoch if self.shuffle else 0])
         self.epoch += 1
+        if self.buckets:
+            # Equal weights could still round to other buckets on other hardware.
+            self.buckets.current = workers.from_first(self.buckets.current)
         for arrays in self.batches.epoch(rng):
             yield Interaction({name: torch.from_numpy(array) for name, array in arrays.items()})

@@ -8,8 +8,10 @@ from recbole.data.interaction import Interaction
 from scipy.sparse import csr_matrix
 from torch import Tensor
 
+from recbole_guesr import workers
 from recbole_guesr.data.datasets import RowDataset
 from recbole_guesr.data.splits import PHASES
+from recbole_guesr.errors import UserError
 
 SCORES_PER_BLOCK = 1 << 21
 MIN_QUERIES_PER_BLOCK = 64
@@ -26,7 +28,10 @@ class RankingDataLoader(FullSortEvalDataLoader):
         self.relevant = dataset.pairs(dataset.inter_feat)
         self.users = np.flatnonzero(np.diff(self.relevant.indptr))
         self.queries = dataset.queries(self.users)
-        self.sample_size = len(self.users)
+        if 0 < len(self.users) < workers.count():
+            raise UserError(f"{len(self.users)} users are too few to evaluate on {workers.count()} workers.")
+        self._own_queries = np.array_split(np.arange(len(self.users)), workers.count())[workers.rank()]
+        self.sample_size = len(self._own_queries)
         AbstractDataLoader.__init__(self, config, dataset, sampler, shuffle=False)
         self.candidates = self._sample_candidates(config[f"{dataset.phase}_neg_sample_args"])
 
@@ -37,8 +42,9 @@ class RankingDataLoader(FullSortEvalDataLoader):
 
     def collate_fn(self, index: list[int]) -> tuple[Interaction, Pairs | Tensor | None, Tensor, Tensor]:
         """RecBole's batch: the queries, an index of the scores to hide, and the relevant pairs."""
-        users = self.users[index]
-        queries = self.transform(self._dataset, self.queries[torch.tensor(index)])
+        own = self._own_queries[index]
+        users = self.users[own]
+        queries = self.transform(self._dataset, self.queries[torch.from_numpy(own)])
         return queries, self._hidden(users), *_pairs(self.relevant[users])
 
     def _init_batch_size_and_step(self) -> None:

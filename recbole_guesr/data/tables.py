@@ -11,7 +11,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,7 +21,6 @@ from recbole_guesr.errors import UserError
 
 MEMORY_LIMIT = "1GB"  # DuckDB spills to the scratch folder beyond this
 TOP_ROWS = 30  # how far down a header may stand
-_SAMPLE_LINES = 2_000
 _CHUNK_CHARACTERS = 1 << 20
 _JSON, _PARQUET = {".json", ".jsonl", ".ndjson"}, {".parquet", ".pq"}
 # What Python's str.strip removes, and so the reader of atomic files.
@@ -136,7 +134,7 @@ def _open_zip(path: Path, _mode: str) -> IO[bytes]:
         return archive.open(names[0])
 
 
-_OPENERS: dict[str, Callable[[Path, str], Any]] = {
+_OPENERS: dict[str, Callable[..., Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
@@ -170,25 +168,23 @@ def _copy_as_utf8(source: Source, copy: Path) -> None:
 
 
 def _text_table(database: duckdb.DuckDBPyConnection, source: Source, copy: Path) -> Table:
-    sample = copy.with_suffix(".sample")
+    """DuckDB finds the separator, unless it is ::. It may not guess a comment mark or skip rows."""
     with copy.open(encoding="utf-8") as file:
-        lines = [line for line in islice(file, _SAMPLE_LINES) if line.strip()]
-    if not lines:
-        raise UserError(f"{source.path} is empty.")
-    sample.write_text("".join(lines), encoding="utf-8")
-    # DuckDB finds the other separators itself.
-    separator = source.separator or ("::" if re.match(r"[^,;|\t]*::", lines[0]) else None)
-    quote = literal('"' if source.quoted and separator != "::" else "")
-    dialect = f"quote={quote}, escape={quote}, comment='', null_padding=true, parallel=false"
-    given = f"delim={literal(separator)}, " if separator else ""
-    [(separator, width)] = database.execute(
-        f"SELECT Delimiter, len(Columns) FROM sniff_csv({_exact(sample)}, {given}{dialect}, all_varchar=true)"
-    ).fetchall()
+        has_colons = re.match(r"\s*[^,;|\t\n]*::", file.read(_CHUNK_CHARACTERS))
+    separator = source.separator or ("::" if has_colons else None)
+    quoted = source.quoted and separator != "::"
+    quote = literal('"' * quoted)
+    dialect = f"{_exact(copy)}, quote={quote}, escape={quote}, comment='', null_padding=true, parallel=false"
+    given = f", delim={literal(separator)}" if separator else ""
+    sniffed = f"sniff_csv({dialect}{given}, all_varchar=true, strict_mode=false)"
+    [(separator, width)] = database.execute(f"SELECT Delimiter, len(Columns) FROM {sniffed}").fetchall()
+    if quoted:
+        # DuckDB silently drops all that follows a quote that never closes. This blank row makes it an error.
+        with copy.open("ab") as end:
+            end.write(b'\n"\x1f"\n')
     cells = [f"c{position}" for position in range(width + 1)]
-    reader = f"{_exact(copy)}, delim={literal(separator)}, {dialect}, {_as_text(cells)}"
-    return Table(
-        source, f"read_csv({reader}, auto_detect=false, header=false, hive_partitioning=false)", cells
-    )
+    reader = f"{dialect}, delim={literal(separator)}, {_as_text(cells)}, auto_detect=false, header=false"
+    return Table(source, f"read_csv({reader}, hive_partitioning=false)", cells)
 
 
 def _json_table(database: duckdb.DuckDBPyConnection, source: Source, copy: Path) -> Table:

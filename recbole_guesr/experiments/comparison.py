@@ -8,16 +8,17 @@ from typing import Any
 import pandas as pd
 from recbole.config import Config
 
+from recbole_guesr.data.loading import data_digest
 from recbole_guesr.errors import UserError
 from recbole_guesr.experiments import outcomes, report, tables
 from recbole_guesr.experiments.breakdown import by_target, by_user
 from recbole_guesr.experiments.configuration import ConfigFiles, configure
 from recbole_guesr.experiments.entrants import Entrant, Models, enter
 from recbole_guesr.experiments.outcomes import Finished, Outcome
-from recbole_guesr.experiments.series import data_digest, make_folder, report_failure, run_name, train_alone
+from recbole_guesr.experiments.series import report_failure, run_name, train_alone
 from recbole_guesr.experiments.standings import Standings, results_table
 from recbole_guesr.experiments.training import start_logging
-from recbole_guesr.files import write_text
+from recbole_guesr.files import make_folder, write_text
 from recbole_guesr.host.literals import parse_value
 
 MAX_SEEDS = 1_000
@@ -46,7 +47,7 @@ def compare(
     entrants = enter(models, config_files, settings | ({} if dataset is None else {"dataset": dataset}))
     plan = [(entrant.label, config) for entrant in entrants for config in _configs(entrant, seeds, folder)]
     data = data_digest(plan[0][1])
-    make_folder(folder / "runs")
+    make_folder(folder / "runs", "output")
     results = []
     for number, (label, config) in enumerate(plan, 1):
         getLogger().info("Run %d of %d: %s, seed %d", number, len(plan), label, config["seed"])

@@ -66,7 +66,11 @@ def summarise(record: Record) -> str:
             f"{sum(seconds):.1f} s of training at {rate:,.0f} targets a second"
         )
     lines += [f"{key.replace('_', ' ').capitalize()}: {value}" for key, value in record["details"].items()]
-    return "\n".join([*lines, "", *_metric_table(record), "", f"Saved {record['checkpoint']} and its .json"])
+    lines += ["", *_metric_table(record), "", f"Saved {record['checkpoint']} and its .json"]
+    if "refit" in record:
+        rows = record["refit"]["rows"]
+        lines.append(f"The .pth was then trained again on all {rows:,} rows; the metrics are from before.")
+    return "\n".join(lines)
 
 
 def summarise_split(split: dict[str, Any]) -> str:

@@ -5,32 +5,16 @@ import hashlib
 import json
 import re
 from logging import getLogger
-from pathlib import Path
-from tempfile import TemporaryFile
 
 import torch
 from recbole.config import Config
 
-from recbole_guesr.data.loading import interaction_files
 from recbole_guesr.errors import UserError
 from recbole_guesr.experiments.training import Run, run
 
 # Where files lie and what is logged change no result.
 _INERT_KEYS = {"data_path", "checkpoint_dir", "show_progress", "state", "log_wandb", "wandb_project"}
-_CHUNK_BYTES = 1 << 20
 _MAX_REASON_LENGTH = 300
-
-
-def data_digest(config: Config) -> str:
-    """A hash of the names and contents of the data set's files, which are downloaded first if need be."""
-    digest = hashlib.sha256()
-    for path in sorted(interaction_files(config)[0].parent.iterdir()):
-        if path.is_file() and path.name.startswith(f"{config['dataset']}."):
-            digest.update(f"{path.name} {path.stat().st_size}\n".encode())
-            with path.open("rb") as file:
-                while chunk := file.read(_CHUNK_BYTES):
-                    digest.update(chunk)
-    return digest.hexdigest()
 
 
 def run_name(config: Config, data: str) -> str:
@@ -64,12 +48,3 @@ def report_failure(name: str, error: Exception) -> str:
     reason = "".join(filter(str.isprintable, " ".join(text.split())))
     getLogger().warning("%s failed: %s", name, reason, exc_info=not expected)
     return reason if len(reason) <= _MAX_REASON_LENGTH else reason[:_MAX_REASON_LENGTH] + "..."
-
-
-def make_folder(folder: Path) -> None:
-    """Create a folder for results, or say at once why none can be written there."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --output.") from error

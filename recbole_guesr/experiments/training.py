@@ -1,22 +1,27 @@
 """Train and test one model."""
 
+import gc
 import json
 import logging
 from pathlib import Path
-from tempfile import TemporaryFile
 from time import perf_counter
 from typing import Any, NamedTuple
 
 from recbole.config import Config
 from recbole.data import utils as data_utils
-from recbole.utils import init_seed
+from recbole.utils import ModelType, init_seed
 
+from recbole_guesr import workers
 from recbole_guesr.errors import UserError
-from recbole_guesr.experiments.configuration import ConfigFiles, configure, gather
+from recbole_guesr.experiments import journal as journals
+from recbole_guesr.experiments.configuration import ConfigFiles, gather
+from recbole_guesr.experiments.distributed import check_distributable
+from recbole_guesr.experiments.journal import Journal
 from recbole_guesr.experiments.recording import RecordingTrainer, recording_trainer
 from recbole_guesr.experiments.records import Loaders, Record, make_record
 from recbole_guesr.experiments.refit import check_refit, refit_model
-from recbole_guesr.files import write_text
+from recbole_guesr.experiments.snapshots import restore_snapshot, take_snapshot
+from recbole_guesr.files import make_folder, write_text
 
 
 class Run(NamedTuple):
@@ -33,6 +38,7 @@ def train(
     *,
     config_files: ConfigFiles = (),
     refit: bool = False,
+    resume: str | Path | None = None,
     **settings: Any,
 ) -> Record:
     """Train and test a plugin or stock model; save a .pth and a .json in `checkpoint_dir`.
@@ -42,36 +48,55 @@ def train(
 
     With `refit`, the .pth then gets a model trained on all rows for the best epoch's number of
     epochs. The metrics stay those of the model before it.
+
+    `resume` is the `checkpoint_dir` of a run to take up after its last finished epoch.
     """
     named = {key: value for key, value in {"model": model, "dataset": dataset}.items() if value is not None}
     given = gather(config_files, settings | named)
-    start_logging(given.get("state"))
-    config = configure(given)
-    if not refit:
-        return run(config).record
-    check_refit(config)
-    record, _, (train_data, *_) = run(config)
-    record["refit"] = refit_model(config, train_data._dataset, record["best_epoch"], record["checkpoint"])
-    _write_record(record)
-    return record
+    with workers.joined():
+        start_logging("error" if workers.rank() else given.get("state"))
+        config, journal = (
+            journals.resume(Path(resume), given, refit) if resume else journals.begin(given, refit)
+        )
+        if workers.count() > 1:
+            check_distributable(config)
+        if journal.refit:
+            check_refit(config)
+        try:
+            return _finish(config, journal)
+        except (OSError, KeyboardInterrupt) as error:
+            advice = f" --resume={journal.path.parent} goes on from the last finished epoch."
+            advice *= journal.path.exists()
+            if isinstance(error, OSError):
+                raise UserError(f"The run stopped: {error}.{advice}") from error
+            raise KeyboardInterrupt(advice) from None
 
 
-def run(config: Config) -> Run:
+def run(config: Config, journal: Journal | None = None) -> Run:
     """The steps of RecBole's `run_recbole`, seeded as it seeds them, with a record of the run."""
-    _check_writable(Path(config["checkpoint_dir"]))
+    if workers.rank() == 0:
+        make_folder(Path(config["checkpoint_dir"]), "checkpoint_dir")
     start = perf_counter()
     loaders = prepare(config)
     train_data, valid_data, test_data = loaders
     init_seed(config["seed"], config["reproducibility"])
     trainer = recording_trainer(config, config.model_class(config, train_data._dataset).to(config["device"]))
     setup_seconds = perf_counter() - start
+    show_progress = config["show_progress"] and workers.rank() == 0
     try:
-        trainer.fit(train_data, valid_data, verbose=False, show_progress=config["show_progress"])
-        test_result = trainer.evaluate(test_data, show_progress=config["show_progress"])
+        if journal:
+            _keep_journal(trainer, train_data, journal)
+        trainer.fit(train_data, valid_data, verbose=False, show_progress=show_progress)
+        test_result = trainer.evaluate(test_data, show_progress=show_progress)
     finally:
         trainer.tensorboard.close()
     record = make_record(config, loaders, trainer, test_result) | {"setup_seconds": setup_seconds}
     _write_record(record)
+    if journal:
+        can_go_on = not (
+            trainer.stopped_early or journal.refit or config["MODEL_TYPE"] == ModelType.TRADITIONAL
+        )
+        journal.save(journal.snapshot if can_go_on else None, record)
     return Run(record, trainer, loaders)
 
 
@@ -86,21 +111,45 @@ def prepare(config: Config) -> Loaders:
 def start_logging(level: str | None) -> None:
     """Log to stderr, unless the program has set logging up itself."""
     handler = logging.StreamHandler()
-    # RecBole's coloured notes restate the settings, which the .json holds.
-    handler.addFilter(lambda entry: entry.levelno != logging.INFO or "\033" not in str(entry.msg))
+    # RecBole's coloured notes restate the settings, which the .json holds. faiss notes each build it tries.
+    handler.addFilter(
+        lambda entry: entry.levelno != logging.INFO or (entry.name == "root" and "\033" not in str(entry.msg))
+    )
     number = logging.getLevelName(str(level or "info").upper())
     logging.basicConfig(
         level=number if isinstance(number, int) else logging.INFO, format="%(message)s", handlers=[handler]
     )
 
 
+def _finish(config: Config, journal: Journal) -> Record:
+    """Do whatever of training, testing and refitting the journal does not show as done."""
+    record = journal.record
+    if record is None or (journal.snapshot and journal.snapshot["next_epoch"] < config["epochs"]):
+        record = run(config, journal).record
+    else:
+        logging.getLogger().info("Its training and test are finished.")
+    # The folder may have moved since the record was made.
+    record["checkpoint"] = str(journal.path.with_name(Path(record["checkpoint"]).name))
+    if journal.refit and "refit" not in record:
+        # The refitted model has seen the test rows, so this run must never be tested again.
+        journal.save(None, record)
+        gc.collect()  # a loader refers to itself, so only the collector frees the run before
+        dataset = prepare(config)[0]._dataset
+        record["refit"] = refit_model(config, dataset, record["best_epoch"], record["checkpoint"])
+        _write_record(record)
+        journal.save(None, record)
+    return record
+
+
+def _keep_journal(trainer: RecordingTrainer, train_data: Any, journal: Journal) -> None:
+    trainer.saved_model_file = journal.checkpoint
+    if journal.snapshot:
+        restore_snapshot(trainer, train_data, journal.snapshot)
+    trainer.between_epochs = lambda done: journal.save(
+        take_snapshot(trainer, train_data, done) if done else None
+    )
+
+
 def _write_record(record: Record) -> None:
-    write_text(Path(record["checkpoint"]).with_suffix(".json"), json.dumps(record, indent=2) + "\n")
-
-
-def _check_writable(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise UserError(f"Cannot write to checkpoint_dir {folder}: {error.strerror}.") from error
+    if workers.rank() == 0:
+        write_text(Path(record["checkpoint"]).with_suffix(".json"), json.dumps(record, indent=2) + "\n")

@@ -14,15 +14,16 @@ import pandas as pd
 import yaml
 from recbole.trainer import HyperTuning
 
+from recbole_guesr.data.loading import data_digest
 from recbole_guesr.errors import UserError
 from recbole_guesr.experiments.configuration import ConfigFiles, configure, gather
 from recbole_guesr.experiments.entrants import Settings
 from recbole_guesr.experiments.records import Record, summarise
-from recbole_guesr.experiments.series import data_digest, make_folder, report_failure, run_name, train_alone
+from recbole_guesr.experiments.series import report_failure, run_name, train_alone
 from recbole_guesr.experiments.spaces import MAX_TRIALS, as_settings, check_space, choose_space, grid
 from recbole_guesr.experiments.tables import write_csv
 from recbole_guesr.experiments.training import start_logging
-from recbole_guesr.files import write_text
+from recbole_guesr.files import make_folder, write_text
 from recbole_guesr.host.search_space import Space, as_params_dict
 from recbole_guesr.host.tuning import refuse_overlap
 from recbole_guesr.registration import register
@@ -90,7 +91,7 @@ class _Tuner(HyperTuning):
         self.rows: list[dict[str, Any]] = []
         example = check_space(space, fixed)
         self.data, self.seed = data_digest(example), example["seed"]
-        make_folder(folder / "trials")
+        make_folder(folder / "trials", "output")
 
     @property
     def best_record(self) -> Record:

@@ -1,36 +1,79 @@
 """Checkpoints that torch's weights-only loader opens, written atomically under unique names."""
 
 import secrets
+import warnings
+import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import recbole.trainer.trainer
+import recbole.utils.utils
 import torch
 from recbole.config import Config
 from recbole.trainer import TraditionalTrainer
 from recbole.utils import enum_type, get_local_time
 from scipy import sparse
 
+from recbole_guesr import workers
+from recbole_guesr.errors import UserError
 from recbole_guesr.files import atomic_writer
 from recbole_guesr.host.patching import wrap
 
 
 def install() -> None:
     Config.__getstate__ = _plain_state
+    Config.__setstate__ = _restore_on_this_machine
     Config.yaml_loader = Config._build_yaml_loader(None)
     torch.serialization.add_safe_globals(_data_classes())
+    torch.serialization.register_package(19, lambda _storage: None, _keep_on_cpu_if_gpu_is_missing)
     recbole.trainer.trainer.torch = _TorchForTrainers()
-    recbole.trainer.trainer.get_local_time = lambda: f"{get_local_time()}-{secrets.token_hex(3)}"
+    recbole.trainer.trainer.get_local_time = unique_time
+    wrap(recbole.utils.utils, "get_tensorboard", _one_event_writer)
     wrap(TraditionalTrainer, "__init__", _validate_the_only_epoch)
+
+
+def unique_time() -> str:
+    """RecBole's time stamp for a file name, with a suffix that tells apart runs of the same second."""
+    return f"{get_local_time()}-{secrets.token_hex(3)}"
+
+
+def load_checkpoint(path: str | Path) -> Any:
+    """A torch file's contents, on the CPU, weights-only. UserError if it is damaged or holds code."""
+    try:
+        # torch does not look at the archive's checksums.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise zipfile.BadZipFile
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except OSError as error:
+        raise UserError(f"Cannot read the model file {path}: {error.strerror}.") from error
+    except UnpicklingError as error:
+        raise UserError(
+            f"{path} is not a model file of this release: it holds objects that could run code, so it was "
+            "not opened. Use a file that `recbole-guesr train` saved."
+        ) from error
+    except (zipfile.BadZipFile, RuntimeError, EOFError) as error:
+        raise UserError(
+            f"{path} is truncated, damaged or not a model file. Use a whole file that `train` saved."
+        ) from error
 
 
 def save_checkpoint(state: dict[str, Any], path: str | Path) -> None:
     """`torch.save`, whole or not at all, in the one pickle protocol that loads weights-only."""
     with atomic_writer(path) as file:
-        torch.save(state, file)
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:
+            # torch fails again while it closes the archive, which hides a full disk or a Ctrl-C.
+            raise (error.__context__ or error) from None
 
 
 class _TorchForTrainers:
@@ -46,12 +89,29 @@ class _TorchForTrainers:
 def _plain_state(config: Config) -> dict[str, Any]:
     """A Config's values without its classes, which a checkpoint must not name."""
     state = {key: value for key, value in vars(config).items() if key not in ("yaml_loader", "model_class")}
-    return {key: _plain(value) for key, value in state.items()}
+    return {key: plain(value) for key, value in state.items()}
 
 
-def _plain(value: Any) -> Any:
+def _restore_on_this_machine(config: Config, state: dict[str, Any]) -> None:
+    """A model trained on a GPU that this machine lacks runs on its CPU."""
+    vars(config).update(state)
+    if _is_missing_gpu(str(config["device"])):
+        config["device"] = torch.device("cpu")
+
+
+def _keep_on_cpu_if_gpu_is_missing(storage: Any, location: str) -> Any:
+    """RecBole loads with no `map_location`. torch asks this just before its own CUDA loader, at 20."""
+    return storage if _is_missing_gpu(location) else None
+
+
+def _is_missing_gpu(device: str) -> bool:
+    return device.startswith("cuda") and (torch.device(device).index or 0) >= torch.cuda.device_count()
+
+
+def plain(value: Any) -> Any:
+    """Settings with classes and paths as text."""
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: plain(each) for key, each in value.items()}
     if isinstance(value, type):
         return value.__name__
     return str(value) if isinstance(value, Path) else value
@@ -70,3 +130,11 @@ def _validate_the_only_epoch(original: Callable[..., None], trainer: Any, *args:
     """These models train for one epoch, so a larger `eval_step` would never save them."""
     original(trainer, *args, **kwargs)
     trainer.eval_step = min(trainer.eval_step, 1)
+
+
+def _one_event_writer(original: Callable[..., Any], logger: Any) -> Any:
+    """Only the first worker writes TensorBoard events, and a run goes on where none can be written."""
+    if workers.rank() == 0:
+        with suppress(OSError):
+            return original(logger)
+    return mock.Mock()

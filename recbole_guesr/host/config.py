@@ -12,6 +12,7 @@ import yaml
 from recbole.config import Config
 from recbole.utils import ModelType
 
+from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import follows_protocols, is_converted, plugin_defaults
 from recbole_guesr.host.literals import parse_value
@@ -115,9 +116,11 @@ def _choose_device(original: Original, config: Config) -> None:
     gpu_id = ",".join(str(gpu) for gpu in gpus if gpu is not None)
     device = torch.device("cpu")
     if config["use_gpu"] and gpu_id and torch.cuda.is_available():
-        first = gpu_id.split(",")[0]
+        first = str(workers.local_rank()) if workers.count() > 1 else gpu_id.split(",")[0]
         if not first.isdigit() or int(first) >= torch.cuda.device_count():
-            raise UserError(f"gpu_id={gpu_id}, but {torch.cuda.device_count()} GPUs are visible, from 0 up.")
+            raise UserError(
+                f"GPU {first} is wanted, but {torch.cuda.device_count()} GPUs are visible, from 0 up."
+            )
         device = torch.device("cuda", int(first))
         torch.cuda.set_device(device)
     config.final_config_dict.update(gpu_id=gpu_id, single_spec=True, local_rank=0, device=device)

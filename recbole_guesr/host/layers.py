@@ -36,9 +36,7 @@ def is_converted(data_path: str, dataset: str) -> bool:
 def plugin_defaults(model_class: Any, preset: str | None, given: dict[str, Any]) -> dict[str, Any]:
     """Model, data set, protocol and variant defaults, each over the one before."""
     protocol = _choose_protocol(model_class, given)
-    settings = defaults.read(".", "common")
-    for name in _lineage(model_class):
-        settings |= defaults.read("model", name)
+    settings = defaults.read(".", "common") | model_defaults(model_class)
     if preset is not None:
         settings |= defaults.read("dataset", preset)
     if protocol != STOCK_PROTOCOL:
@@ -48,6 +46,13 @@ def plugin_defaults(model_class: Any, preset: str | None, given: dict[str, Any])
         for variant in str(given["variant"]).split("+"):
             settings |= _variant(model_class, variant)
     return settings | {"protocol": protocol}
+
+
+def model_defaults(model_class: Any) -> dict[str, Any]:
+    """Our defaults for the class, over those for its bases."""
+    return {
+        key: value for name in _lineage(model_class) for key, value in defaults.read("model", name).items()
+    }
 
 
 def _lineage(model_class: Any) -> list[str]:

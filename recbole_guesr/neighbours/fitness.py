@@ -11,7 +11,7 @@ from recbole_guesr.neighbours.settings import GACFSettings
 from recbole_guesr.neighbours.space import UserSpace, user_vectors
 
 FOLDS = 10
-CANDIDATE_BUDGET = 2**25  # entries of sorted raters, over all folds
+CANDIDATE_BUDGET = 2**24  # entries of sorted raters, over all folds
 
 
 def group_precision(errors: np.ndarray, clusters: np.ndarray, error_range: float, weights: str) -> float:

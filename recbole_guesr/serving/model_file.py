@@ -1,18 +1,15 @@
 """Read the part of a checkpoint that stands alone. Nothing in the file is ever run."""
 
 import json
-import warnings
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
-import torch
 
 from recbole_guesr.data.datasets import Histories
 from recbole_guesr.errors import UserError
+from recbole_guesr.host.checkpoints import load_checkpoint
 from recbole_guesr.models.standalone import FORMAT_VERSION, SECTION
 from recbole_guesr.registration import register
 
@@ -45,7 +42,8 @@ class ModelFile:
 
 
 def read_model_file(path: Path) -> ModelFile:
-    section = _section(path, _read_checkpoint(path))
+    register()
+    section = _section(path, load_checkpoint(path))
     if section["format_version"] > FORMAT_VERSION:
         raise UserError(
             f"{path} is a newer model file, of format version {section['format_version']}; this release "
@@ -58,29 +56,6 @@ def read_model_file(path: Path) -> ModelFile:
         trained=section["history_trained"].numpy(),
         model=section["model"],
     )
-
-
-def _read_checkpoint(path: Path) -> Any:
-    register()
-    try:
-        # torch does not look at the archive's checksums.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():
-                raise zipfile.BadZipFile
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except OSError as error:
-        raise UserError(f"Cannot read the model file {path}: {error.strerror}.") from error
-    except UnpicklingError as error:
-        raise UserError(
-            f"{path} is not a model file of this release: it holds objects that could run code, so it was "
-            "not opened. Use a .pth that `recbole-guesr train` saved."
-        ) from error
-    except (zipfile.BadZipFile, RuntimeError, EOFError) as error:
-        raise UserError(
-            f"{path} is truncated, damaged or not a model file. Use a whole .pth that `train` saved."
-        ) from error
 
 
 def _section(path: Path, checkpoint: Any) -> dict[str, Any]:

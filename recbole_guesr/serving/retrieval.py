@@ -23,7 +23,7 @@ class ApproximateIndex:
         self.scorer = scorer
         count, size = scorer.item_vectors.shape
         cells = max(1, min(4 * math.isqrt(count), count // _POINTS_PER_CELL))
-        self.index = faiss.index_factory(size, f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+        self.index = faiss.IndexIVFFlat(faiss.IndexFlatIP(size), size, cells, faiss.METRIC_INNER_PRODUCT)
         self.index.cp.min_points_per_centroid, self.index.cp.max_points_per_centroid = 1, _POINTS_PER_CELL
         self.index.train(scorer.item_vectors.numpy())
         self.index.add(scorer.item_vectors.numpy())

@@ -28,7 +28,7 @@ def test_the_script_prints_results_and_saves_a_model_with_its_record():
         "--checkpoint_dir=out",
     ]
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
-    record_file, model_file = sorted(Path("out").glob("GUESR*"))
+    record_file, model_file, _ = sorted(Path("out").glob("GUESR*"))
     assert record_file.with_suffix(".pth") == model_file
     record = json.loads(record_file.read_text())
     assert [record[key] for key in ("model", "dataset", "protocol")] == ["GUESR", "shop", "loo"]
@@ -78,7 +78,7 @@ def test_the_script_prints_results_and_saves_a_model_with_its_record():
         ("--n_heads=5", "n_heads"),
         ("--model=SASRec --hidden_dropout_prob=2", "from 0 to 1"),
         ("--model=BPR --embedding_size=0", "above 0"),
-        ("--checkpoint_dir=typo.yaml/x", "Cannot write to checkpoint_dir"),
+        ("--checkpoint_dir=typo.yaml/x", "Choose another --checkpoint_dir"),
         ("stray", "Unexpected argument 'stray'"),
     ],
 )

@@ -1,0 +1,93 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from recbole_guesr import UserError, load
+from recbole_guesr.sequence.scoring import score_catalogue, to_queries
+from recbole_guesr.serving.queries import Filter, Queries, rank_exactly
+from recbole_guesr.serving.retrieval import ApproximateIndex
+
+ITEMS, QUERIES = 3_000, 12
+EVERY_CELL = 10**6
+
+
+def random_scorer(n_interests):
+    """User q has interests[:, q]. `scored` lists the users for whom every item was scored."""
+    random = torch.Generator().manual_seed(n_interests)
+    vectors, users = torch.randn(ITEMS, 8, generator=random), torch.randn(QUERIES, 8, generator=random)
+    # Short interests are averaged rather than chosen between, so the best item may top neither's list.
+    interests = 0.3 * torch.randn(n_interests, QUERIES, 8, generator=random)
+    scored = []
+
+    def encode(queries):
+        return interests[:, queries.users], 0.1 * users[queries.users]
+
+    def scores(queries):
+        scored.extend(queries.users)
+        return score_catalogue(to_queries(*encode(queries)), vectors)
+
+    return SimpleNamespace(item_vectors=vectors, encode=encode, scores=scores, scored=scored)
+
+
+def having_seen_their_best(scorer, count):
+    users = np.arange(QUERIES)
+    seen = scorer.scores(SimpleNamespace(users=users)).topk(count).indices
+    return Queries(users, seen.flatten().numpy(), np.arange(QUERIES + 1) * count)
+
+
+def both_ways(scorer, queries, probes, k):
+    rules = Filter(True, excluded=np.arange(0, ITEMS, 7), allowed=None)
+    exact = rank_exactly(scorer.scores, ITEMS, queries, rules, k)
+    scorer.scored.clear()
+    return ApproximateIndex(scorer, probes).best(queries, rules, k), exact
+
+
+@pytest.mark.parametrize("n_interests", [1, 2, 4])
+@pytest.mark.parametrize("seen", [1, 70])
+def test_searching_every_cell_gives_the_exact_top_k_from_candidates(n_interests, seen):
+    scorer = random_scorer(n_interests)
+    found, exact = both_ways(scorer, having_seen_their_best(scorer, seen), EVERY_CELL, 10)
+    assert torch.equal(found.items, exact.items)
+    torch.testing.assert_close(found.scores, exact.scores)
+    assert len(scorer.scored) < QUERIES / 2
+
+
+def test_few_cells_miss_items_but_never_misscore_one():
+    scorer = random_scorer(2)
+    queries = having_seen_their_best(scorer, 3)
+    found, exact = both_ways(scorer, queries, 1, 10)
+    assert not torch.equal(found.items, exact.items)
+    torch.testing.assert_close(found.scores, scorer.scores(queries).gather(1, found.items))
+
+
+@pytest.mark.parametrize("k", [300, 2_000])
+def test_a_list_that_the_cells_cannot_fill_is_made_exactly(k):
+    scorer = random_scorer(2)
+    found, exact = both_ways(scorer, having_seen_their_best(scorer, 3), 1, k)
+    assert torch.equal(found.items, exact.items)
+
+
+@pytest.mark.parametrize("rules", [{}, {"k": 999}, {"allow": ["i1", "i30"]}, {"exclude_seen": False}])
+def test_a_tiny_catalogue_gets_the_exact_lists(rules, trained):
+    path, _ = trained("GUESR")
+    exact, approximate = (
+        load(path, index=index).recommend(["u1", "one"], **rules) for index in ("exact", "approximate")
+    )
+    pd.testing.assert_frame_equal(approximate, exact, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("UserKNN", {"index": "approximate"}, "Only GUESR"),
+        ("GUESR", {"index": "fast"}, "exact or approximate"),
+        ("GUESR", {"probes": 4}, "approximate only"),
+        ("GUESR", {"index": "approximate", "probes": 0}, "probes=0"),
+    ],
+)
+def test_a_wrong_choice_of_index_is_explained(name, options, message, trained):
+    with pytest.raises(UserError, match=message):
+        load(trained(name)[0], **options)
