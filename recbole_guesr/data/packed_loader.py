@@ -16,7 +16,7 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.graph.buckets import Buckets
 from recbole_guesr.graph.contrast import ContrastSampler
 from recbole_guesr.graph.layer import EdgeHoldout
-from recbole_guesr.sequence.negatives import NegativePool, seen_in_pool
+from recbole_guesr.sequence.negatives import NegativePool, seen_in_pool, target_in_pool
 from recbole_guesr.sequence.packing import TargetRows, cut_rows
 
 
@@ -72,9 +72,7 @@ class PackedBatches:
             "cells": rows.cells,
             "users": rows.users,
             "correction": correction,
-            "excluded": seen_in_pool(rows, self.items, pool)
-            if self.exclude_seen
-            else targets[:, None] == pool,
+            "excluded": (seen_in_pool if self.exclude_seen else target_in_pool)(rows, self.items, pool),
         }
         if self.holdout:
             batch["edge_weights"] = self.holdout.weights_without(

@@ -45,7 +45,9 @@ class EdgeHoldout:
     """
 
     def __init__(self, graph: ItemGraph, count: int) -> None:
-        self.neighbours, self.weights = graph.strongest(count)
+        neighbours, self.weights = graph.strongest(count)
+        self.neighbours = neighbours.astype(np.int32)
+        self._row = np.zeros(len(neighbours), np.int32)
         self.scale, self.window, self.weighted = graph.scale, graph.window, graph.weighted
 
     def weights_without(self, touched: NDArray, items: NDArray, targets: NDArray, depths: NDArray) -> NDArray:
@@ -54,13 +56,20 @@ class EdgeHoldout:
         `targets` are indices into the flat histories `items`, and `depths` their places in their own history.
         """
         sources, ends, steps = self._edges_back(items, targets, depths)
-        rows = np.searchsorted(touched, sources).clip(max=len(touched) - 1)
-        found = (self.neighbours[sources] == ends[:, None]) & (touched[rows] == sources)[:, None]
+        found = self.neighbours.take(sources, axis=0) == ends.astype(np.int32)[:, None]
         edge, slot = np.divmod(np.flatnonzero(found), max(1, found.shape[1]))
-        own = self.scale[sources[edge]] * self.scale[ends[edge]] / steps[edge]
-        full = self.weights[touched]
+        self._row[touched] = np.arange(len(touched))
+        rows = self._row[sources[edge]].clip(max=len(touched) - 1)
+        # An item that this batch does not touch still has the row of an earlier one.
+        own = (
+            self.scale[sources[edge]]
+            * self.scale[ends[edge]]
+            / steps[edge]
+            * (touched[rows] == sources[edge])
+        )
+        full = self.weights.take(touched, axis=0)
         rest = full.copy()
-        np.subtract.at(rest.reshape(-1), rows[edge] * full.shape[1] + slot, own.astype(np.float32))
+        np.subtract.at(rest.reshape(-1), rows * full.shape[1] + slot, own.astype(np.float32))
         # Rounding leaves crumbs, which the layer's normalisation would blow up.
         return rest * (rest > 1e-4 * full)
 

@@ -35,9 +35,11 @@ class ViewSampler:
 
     def _neighbour(self, nodes: NDArray, rng: np.random.Generator) -> NDArray:
         first, stop = self._starts[nodes], self._starts[nodes + 1]
-        points = rng.uniform(self._mass[first], self._mass[stop])
-        edge = np.searchsorted(self._mass, points, side="right") - 1
-        return self._ends[edge.clip(first, stop - 1)]
+        points = rng.uniform(self._mass[first], self._mass[stop]).ravel()
+        # Searching in order stays in cache.
+        order, edge = points.argsort(), np.empty(nodes.size, np.int64)
+        edge[order] = np.searchsorted(self._mass, points[order], side="right") - 1
+        return self._ends[edge.reshape(nodes.shape).clip(first, stop - 1)]
 
 
 def lightgcn_coefficients(depth: int, fanout: int) -> Tensor:

@@ -116,7 +116,9 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
         vectors = vectors.index_select(0, batch["slots"]).to(dtype)
         inputs, targets, pool = vectors.split([positions.numel(), len(cells), len(batch["correction"])])
         with torch.autocast(cells.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            interests = self.network.packed(inputs.view(*positions.shape, -1), positions, cells)
+            interests = self.network.packed(inputs.view(*positions.shape, -1), positions)
+        if len(cells) < positions.numel():
+            interests = interests.index_select(1, cells)
         queries = to_queries(interests.to(dtype), self.user_vectors(batch["users"]).to(dtype))
         return self._prediction_loss(queries, targets, pool, batch["excluded"], batch["correction"])
 

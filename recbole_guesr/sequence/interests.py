@@ -11,10 +11,10 @@ def squash(vectors: Tensor) -> Tensor:
 
 
 def route(patterns: Tensor, queries: Tensor, mask: Tensor, rounds: int) -> Tensor:
-    """Dynamic routing of each prefix to each capsule (Eq. 4). [rows, width, d] -> [rows, width, capsules, d].
+    """Dynamic routing of each prefix to each capsule (Eq. 4). [rows, width, d] -> [rows, n, capsules, d].
 
     An agreement score is always a pattern's product with one vector: the capsule's starting query
-    [rows, width, capsules, d] plus its outputs so far. So that vector is updated in place of the scores.
+    [rows, n, capsules, d] plus its outputs so far. So that vector is updated in place of the scores.
     """
     outputs = None
     for _ in range(rounds):
@@ -38,13 +38,13 @@ class InterestCapsules(nn.Module):
         self.start = nn.Linear(size, n_interests * size)
         self.outputs = nn.ModuleList(nn.Linear(size, size, bias=False) for _ in range(n_interests))
 
-    def forward(self, patterns: Tensor, mask: Tensor, cells: Tensor) -> Tensor:
-        """The interests (Eq. 5) of the prefixes that end at the flat `cells`. -> [capsules, cells, d]."""
+    def forward(self, patterns: Tensor, lasts: Tensor, mask: Tensor) -> Tensor:
+        """The interests (Eq. 5) of n prefixes in each row of patterns. -> [capsules, rows * n, d].
+
+        A prefix is its last pattern, in `lasts` [rows, n, d], and its line of `mask` [rows, n, width].
+        """
         size = patterns.shape[-1]
-        queries = (self.start(patterns) * size**-0.5).unflatten(-1, (-1, size))
-        capsules = route(patterns, queries, mask, self.rounds).view(-1, len(self.outputs) * size)
-        chosen = capsules.index_select(0, cells).split(size, dim=1)
-        interests = torch.stack(
-            [layer(part) for layer, part in zip(self.outputs, chosen, strict=True)]
-        ).relu()
-        return interests + patterns.flatten(0, 1).index_select(0, cells) if self.residual else interests
+        queries = (self.start(lasts) * size**-0.5).unflatten(-1, (-1, size))
+        capsules = route(patterns, queries, mask, self.rounds).flatten(0, 1).unbind(1)
+        interests = torch.stack([layer(part) for layer, part in zip(self.outputs, capsules, strict=True)])
+        return interests.relu() + lasts.flatten(0, 1) if self.residual else interests.relu()

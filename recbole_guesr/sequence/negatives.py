@@ -37,6 +37,11 @@ class NegativePool:
         return pool, -np.log(self.inclusion[pool]).astype(np.float32)
 
 
+def target_in_pool(rows: TargetRows, items: NDArray, pool: NDArray) -> NDArray:
+    """Whether an item of the pool is the target. -> [targets, pool]."""
+    return items[rows.targets].astype(np.int32)[:, None] == pool.astype(np.int32)
+
+
 def seen_in_pool(rows: TargetRows, items: NDArray, pool: NDArray) -> NDArray:
     """Whether an item of the sorted pool is the target, or before it in its history. -> [targets, pool]."""
     positions = rows.positions.ravel()[rows.cells].astype(np.int16)

@@ -39,16 +39,17 @@ def score_pairs(queries: Tensor, vectors: Tensor) -> Tensor:
     return products[0] + attend(products[1:])
 
 
-def score_all(queries: Tensor, vectors: Tensor) -> Tensor:
+def score_all(queries: Tensor, vectors: Tensor, out: Tensor | None = None) -> Tensor:
     """Each query's score for every item (Eq. 6). [interests, n, d], [items, d] -> [n, items]."""
-    return attend(queries[1:] @ vectors.T).addmm_(queries[0], vectors.T)
+    products = queries @ vectors.T
+    return torch.add(products[0], attend(products[1:]), out=out)
 
 
 @torch.no_grad()
 def score_catalogue(queries: Tensor, vectors: Tensor) -> Tensor:
     """`score_all` a block of items at a time, so that only the result is large."""
     scores = queries.new_empty(queries.shape[1], len(vectors))
-    step = block_rows(queries.shape[1], queries.device)
-    for start in range(0, len(vectors), step):
-        scores[:, start : start + step] = score_all(queries, vectors[start : start + step])
+    step = block_rows(queries.shape[0] * queries.shape[1], queries.device)
+    for block, out in zip(vectors.split(step), scores.split(step, dim=1), strict=True):
+        score_all(queries, block, out)
     return scores
