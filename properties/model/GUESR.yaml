@@ -17,7 +17,7 @@ interest_residual: true       # add the last sequential pattern to each interest
 user_weight: 0.1              # of the user vector in Eq. 6
 
 loss_type: CE                 # sampled softmax; BCE is Eq. 8
-n_negatives: auto             # in the pool that a step's targets share
+n_negatives: 512              # in each pool; a run of a step's targets shares one
 negative_power: 0.5           # negatives are drawn by this power of popularity
 mask_seen_negatives: auto     # a user's earlier items are no negatives
 prediction_weight: 1.0        # theta_1 of Eq. 9
@@ -30,4 +30,4 @@ weight_decay: auto            # theta_3 of Eq. 9
 average_share: 0.2            # of the steps so far that the averaged weights reach back over
 precision: auto               # of training's matrix products
 epochs: 100
-stopping_step: 5
+stopping_step: 10

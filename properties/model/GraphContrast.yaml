@@ -4,7 +4,7 @@ graph_threshold: 0.001        # epsilon: edges with a lower normalised weight ar
 graph_weighted: true          # false counts each linked pair once
 view_depth: 2                 # D, and the number of LightGCN layers
 view_fanout: 4                # neighbours drawn for each node of a view
-n_anchors: 256                # items contrasted in each step
+n_anchors: 128                # items contrasted in each step
 bucket_sampling: true         # false takes negatives from all other items
 n_buckets: 32                 # K, at most
 bucket_distance_weight: 0.8   # lambda of Eq. 3

@@ -16,14 +16,14 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.graph.buckets import Buckets
 from recbole_guesr.graph.contrast import ContrastSampler
 from recbole_guesr.graph.layer import EdgeHoldout
-from recbole_guesr.sequence.negatives import NegativePool, seen_in_pool, target_in_pool
+from recbole_guesr.sequence.negatives import NegativePool, seen_in_pool
 from recbole_guesr.sequence.packing import TargetRows, cut_rows
 
 
 class PackedBatches:
     """Builds the arrays of each training step from the flat histories.
 
-    A batch names each item it touches once, in `touched`. Inputs, targets and pool are indices into that.
+    A batch names each item it touches once, in `touched`. Inputs, targets and pools are indices into that.
     """
 
     def __init__(
@@ -62,17 +62,18 @@ class PackedBatches:
             yield self._batch(TargetRows.of(rows, self.offsets), rng)
 
     def _batch(self, rows: TargetRows, rng: np.random.Generator) -> dict[str, NDArray]:
-        pool, correction = self.pool.sample(rng)
+        draws = [self.pool.sample(rng) for _ in range(self.pool.count_for(len(rows.targets)))]
+        pools, corrections = map(np.stack, zip(*draws, strict=True))
         inputs, targets = rows.spread(self.items[rows.targets - 1]), self.items[rows.targets]
-        touched, slots = np.unique(np.concatenate([inputs.ravel(), targets, pool]), return_inverse=True)
+        touched, slots = np.unique(np.concatenate([inputs.ravel(), targets, *pools]), return_inverse=True)
         batch = {
             "touched": touched,
             "slots": slots,
             "positions": rows.positions,
             "cells": rows.cells,
             "users": rows.users,
-            "correction": correction,
-            "excluded": (seen_in_pool if self.exclude_seen else target_in_pool)(rows, self.items, pool),
+            "corrections": corrections,
+            "excluded": np.concatenate(list(self._excluded(rows, pools))),
         }
         if self.holdout:
             batch["edge_weights"] = self.holdout.weights_without(
@@ -81,6 +82,15 @@ class PackedBatches:
         if self.contrast:
             batch["views"], batch["view_negatives"] = self.contrast.sample(rng)
         return batch
+
+    def _excluded(self, rows: TargetRows, pools: NDArray) -> Iterator[NDArray]:
+        """For each pool's run of targets, the items that are no negatives. -> [targets, pool]."""
+        runs = (np.array_split(column, len(pools)) for column in (rows.targets, rows.depths))
+        for targets, depths, pool in zip(*runs, pools, strict=True):
+            if self.exclude_seen:
+                yield seen_in_pool(self.items, targets, depths, pool)
+            else:
+                yield self.items[targets, None].astype(np.int32) == pool.astype(np.int32)
 
 
 class PackedDataLoader(AbstractDataLoader):

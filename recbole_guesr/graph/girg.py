@@ -1,8 +1,13 @@
 """The Global Item Relationship Graph (GIRG): items joined by how closely they follow each other."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+
+EDGES_PER_BLOCK = 1 << 20
 
 
 def cooccurrence(items: NDArray, offsets: NDArray, n_items: int, window: int) -> sparse.csr_array:
@@ -17,12 +22,15 @@ def cooccurrence(items: NDArray, offsets: NDArray, n_items: int, window: int) ->
         linked = (owners[:-k] == owners[k:]) & (items[:-k] != items[k:])
         pairs = (items[:-k][linked], items[k:][linked])
         forward += sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=forward.shape) / k
-    return (forward + forward.T).astype(np.float32)
+    return (forward + forward.T).astype(np.float32, copy=False)
 
 
-def edge_sources(edges: sparse.csr_array) -> NDArray:
-    """The row of each stored edge. -> [edges]."""
-    return np.repeat(np.arange(edges.shape[0], dtype=np.int32), np.diff(edges.indptr))
+def edge_blocks(edges: sparse.csr_array) -> Iterator[tuple[slice, NDArray]]:
+    """The stored edges of a few whole rows at a time, so that temporaries stay small, and each one's row."""
+    cuts = np.searchsorted(edges.indptr, np.arange(0, edges.nnz, EDGES_PER_BLOCK))
+    for first, stop in pairwise([*cuts, edges.shape[0]]):
+        offsets = edges.indptr[first : stop + 1]
+        yield slice(offsets[0], offsets[-1]), np.repeat(np.arange(first, stop), np.diff(offsets))
 
 
 class ItemGraph:
@@ -42,7 +50,8 @@ class ItemGraph:
             edges.data[:] = 1
         degree = edges.sum(axis=1)
         self.scale = np.divide(1, np.sqrt(degree), out=np.zeros_like(degree), where=degree > 0)
-        edges.data *= self.scale[edge_sources(edges)] * self.scale[edges.indices]
+        for block, sources in edge_blocks(edges):
+            edges.data[block] *= self.scale[sources] * self.scale[edges.indices[block]]
         edges.data[edges.data < threshold] = 0
         edges.eliminate_zeros()
         edges.sort_indices()
@@ -50,12 +59,14 @@ class ItemGraph:
 
     def strongest(self, count: int) -> tuple[NDArray, NDArray]:
         """Each item's `count` heaviest edges. -> neighbours and weights, [n_items, count], padded with 0."""
-        sources = edge_sources(self.edges)
-        order = np.lexsort((-self.edges.data, sources))
-        rank = np.arange(len(order)) - self.edges.indptr[sources]
-        kept = rank < count
         neighbours = np.zeros((self.edges.shape[0], count), np.int64)
         weights = np.zeros(neighbours.shape, np.float32)
-        neighbours[sources[kept], rank[kept]] = self.edges.indices[order[kept]]
-        weights[sources[kept], rank[kept]] = self.edges.data[order[kept]]
+        for block, sources in edge_blocks(self.edges):
+            # Positive floats order as their bits do, so one integer sorts by row and then by falling weight.
+            keys = (sources << 32) - self.edges.data[block].view(np.int32)
+            rank = np.arange(block.start, block.stop) - self.edges.indptr[sources]
+            kept = rank < count
+            chosen = block.start + keys.argsort(kind="stable")[kept]
+            neighbours[sources[kept], rank[kept]] = self.edges.indices[chosen]
+            weights[sources[kept], rank[kept]] = self.edges.data[chosen]
         return neighbours, weights

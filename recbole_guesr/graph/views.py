@@ -21,10 +21,10 @@ class ViewSampler:
 
     def __init__(self, edges: sparse.csr_array, depth: int, fanout: int) -> None:
         self.depth, self.fanout = depth, fanout
-        isolated = np.diff(edges.indptr) == 0
-        edges = sparse.csr_array(edges + sparse.diags_array(isolated.astype(np.float32)))
         self._starts, self._ends = edges.indptr, edges.indices
-        self._mass = np.concatenate([[0], np.cumsum(edges.data, dtype=np.float64)])
+        self._mass = np.zeros(edges.nnz + 1)
+        self._mass[1:] = edges.data
+        self._mass.cumsum(out=self._mass)
 
     def sample(self, anchors: NDArray, rng: np.random.Generator) -> NDArray:
         """One view of each anchor. [anchors] -> [anchors, nodes]."""
@@ -34,12 +34,15 @@ class ViewSampler:
         return np.concatenate(levels, axis=1)
 
     def _neighbour(self, nodes: NDArray, rng: np.random.Generator) -> NDArray:
-        first, stop = self._starts[nodes], self._starts[nodes + 1]
-        points = rng.uniform(self._mass[first], self._mass[stop]).ravel()
+        linked = self._starts[nodes] < self._starts[nodes + 1]
+        first, stop = self._starts[nodes[linked]], self._starts[nodes[linked] + 1]
+        points = rng.uniform(self._mass[first], self._mass[stop])
         # Searching in order stays in cache.
-        order, edge = points.argsort(), np.empty(nodes.size, np.int64)
+        order, edge = points.argsort(), np.empty(len(points), np.int64)
         edge[order] = np.searchsorted(self._mass, points[order], side="right") - 1
-        return self._ends[edge.reshape(nodes.shape).clip(first, stop - 1)]
+        drawn = nodes.copy()
+        drawn[linked] = self._ends[edge.clip(first, stop - 1)]
+        return drawn
 
 
 def lightgcn_coefficients(depth: int, fanout: int) -> Tensor:

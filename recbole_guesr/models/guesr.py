@@ -15,7 +15,7 @@ from recbole_guesr.graph.layer import EdgeHoldout, GraphLayer
 from recbole_guesr.models.guesr_settings import GUESRSettings, resolve_settings
 from recbole_guesr.models.guesr_trainer import GUESRTrainer
 from recbole_guesr.models.standalone import Standalone
-from recbole_guesr.sequence.losses import binary_cross_entropy, sampled_softmax
+from recbole_guesr.sequence.losses import binary_cross_entropy, mean_over_pools, sampled_softmax
 from recbole_guesr.sequence.negatives import NegativePool
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.precision import training_dtype
@@ -30,8 +30,8 @@ class GUESRDataLoader(PackedDataLoader):
     """Builds the GIRG from the training rows, and draws GUESR's views and negatives."""
 
     def _make_batches(self) -> PackedBatches:
-        items, offsets = histories = self._dataset.histories()
-        settings, n_items = resolve_settings(self.config, histories), self._dataset.item_num
+        items, offsets = self._dataset.histories()
+        settings, n_items = resolve_settings(self.config, self._dataset), self._dataset.item_num
         graph = settings.graph(items, offsets, n_items)
         return PackedBatches(
             items,
@@ -58,13 +58,12 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
     def __init__(self, config: Config, dataset: RowDataset) -> None:
         super().__init__(config, dataset)
         self.keep_catalogue(dataset)
-        histories = dataset.histories()
-        self.settings = settings = resolve_settings(config, histories)
+        self.settings = settings = resolve_settings(config, dataset)
         size = settings.hidden_size
         self.item_embedding = nn.Embedding(self.n_items, size)
         self.user_embedding = nn.Embedding(dataset.num(self.USER_ID), size, padding_idx=0)
         self.graph_layer = GraphLayer(
-            *settings.graph(*histories, self.n_items).strongest(settings.graph_neighbours)
+            *settings.graph(*dataset.histories(), self.n_items).strongest(settings.graph_neighbours)
         )
         self.network = InterestNetwork(
             size=size,
@@ -114,28 +113,27 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
         weights = batch["edge_weights"] if self.settings.graph_neighbours else None
         vectors = self.graph_layer(self.item_embedding.weight, batch["touched"], weights)
         vectors = vectors.index_select(0, batch["slots"]).to(dtype)
-        inputs, targets, pool = vectors.split([positions.numel(), len(cells), len(batch["correction"])])
+        inputs, targets, pools = vectors.split([positions.numel(), len(cells), batch["corrections"].numel()])
         with torch.autocast(cells.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             interests = self.network.packed(inputs.view(*positions.shape, -1), positions)
         if len(cells) < positions.numel():
             interests = interests.index_select(1, cells)
         queries = to_queries(interests.to(dtype), self.user_vectors(batch["users"]).to(dtype))
-        return self._prediction_loss(queries, targets, pool, batch["excluded"], batch["correction"])
+        return self._prediction_loss(queries, targets, pools, batch["excluded"], batch["corrections"])
 
     def _padded_loss(self, batch: Interaction) -> Tensor:
         vectors, targets = self.item_vectors(), batch[self.POS_ITEM_ID]
         excluded = targets[:, None] == torch.arange(1, self.n_items, device=targets.device)
-        correction = vectors.new_zeros(self.n_items - 1)
+        corrections = vectors.new_zeros(1, self.n_items - 1)
         return self._prediction_loss(
-            self._queries(batch), vectors[targets], vectors[1:], excluded, correction
+            self._queries(batch), vectors[targets], vectors[1:], excluded, corrections
         )
 
     def _prediction_loss(
-        self, queries: Tensor, targets: Tensor, pool: Tensor, excluded: Tensor, correction: Tensor
+        self, queries: Tensor, targets: Tensor, pools: Tensor, excluded: Tensor, corrections: Tensor
     ) -> Tensor:
-        if self.settings.loss_type == "BCE":
-            return binary_cross_entropy(queries, targets, pool, excluded)
-        return sampled_softmax(queries, targets, pool, excluded, correction)
+        loss = binary_cross_entropy if self.settings.loss_type == "BCE" else sampled_softmax
+        return mean_over_pools(loss, queries, targets, pools, excluded, corrections)
 
     def predict(self, interaction: Interaction) -> Tensor:
         """Each row's score for its own item. -> [n]."""

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 from recbole.config import Config
 
-from recbole_guesr.data.datasets import Histories
+from recbole_guesr.data.datasets import RowDataset
 from recbole_guesr.graph.settings import ContrastSettings
 from recbole_guesr.host.settings import read_settings
 
@@ -16,7 +16,9 @@ Weight = Annotated[float, Field(ge=0)]
 
 SPARSE_HISTORY, DENSE_HISTORY = 8, 128
 MIN_STEPS = 60
-SMALLEST_BATCH, LARGEST_BATCH = 8, 3072
+SMALLEST_BATCH, USUAL_BATCH, LARGEST_BATCH = 8, 3_072, 32_768
+# The optimiser visits every embedding in each step. For this many, that costs less than one target does.
+EMBEDDINGS_PER_TARGET = 20
 
 
 class GUESRSettings(ContrastSettings):
@@ -36,7 +38,7 @@ class GUESRSettings(ContrastSettings):
     interest_residual: bool
     user_weight: Weight
     loss_type: Literal["CE", "BCE"]
-    n_negatives: Annotated[int, Field(ge=1, le=16_384)] | Auto
+    n_negatives: Annotated[int, Field(ge=1, le=16_384)]
     negative_power: Annotated[float, Field(ge=0, le=1)]
     mask_seen_negatives: bool | Auto
     prediction_weight: Annotated[float, Field(gt=0)]
@@ -47,8 +49,14 @@ class GUESRSettings(ContrastSettings):
     precision: Literal["auto", "bfloat16", "float32"]
 
 
-def derived_settings(histories: Histories, config: Config) -> dict[str, Any]:
-    lengths = np.diff(histories.offsets)
+def batch_size(n_targets: int, n_embeddings: int) -> int:
+    """Large enough that the embedding tables never dominate a step, if an epoch then has enough steps."""
+    wanted = np.clip(n_embeddings // EMBEDDINGS_PER_TARGET, USUAL_BATCH, LARGEST_BATCH)
+    return int(np.clip(n_targets // MIN_STEPS, SMALLEST_BATCH, wanted))
+
+
+def derived_settings(dataset: RowDataset, config: Config) -> dict[str, Any]:
+    lengths = np.diff(dataset.histories().offsets)
     n_targets = int((lengths - 1).clip(min=0).sum())
     mean_length = lengths.sum() / max(1, np.count_nonzero(lengths))
     density = np.interp(np.log(mean_length), np.log([SPARSE_HISTORY, DENSE_HISTORY]), [0, 1])
@@ -61,17 +69,16 @@ def derived_settings(histories: Histories, config: Config) -> dict[str, Any]:
         "hidden_dropout_prob": between(0.5, 0.1),
         "recency_weight": between(2, 0),
         "graph_neighbours": 20,
-        "n_negatives": 256 * round(between(4, 2)),
         "mask_seen_negatives": bool(config["exclude_seen"] and density > 0.5),
-        "train_batch_size": int(np.clip(n_targets // MIN_STEPS, SMALLEST_BATCH, LARGEST_BATCH)),
+        "train_batch_size": batch_size(n_targets, dataset.user_num + dataset.item_num),
         "weight_decay": between(0.5, 0.1) if config["learner"].lower() == "adamw" else 0.0,
     }
 
 
-def resolve_settings(config: Config, histories: Histories) -> Any:
+def resolve_settings(config: Config, dataset: RowDataset) -> Any:
     """The settings with each derived `auto` replaced, in `config` too, so that checkpoints hold it."""
     read_settings(GUESRSettings, config)
-    for key, value in derived_settings(histories, config).items():
+    for key, value in derived_settings(dataset, config).items():
         if config[key] == "auto":
             config[key] = value
     return read_settings(GUESRSettings, config)

@@ -13,7 +13,7 @@ from recbole.model.abstract_recommender import SequentialRecommender
 from torch import Tensor
 
 from recbole_guesr.data.one_pass_loader import OnePassDataLoader
-from recbole_guesr.sequence.losses import sampled_softmax
+from recbole_guesr.sequence.losses import mean_over_pools, sampled_softmax
 from recbole_guesr.sequence.packing import prefix_mask
 
 
@@ -31,11 +31,13 @@ class OnePass(SequentialRecommender):
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         if self.ITEM_SEQ in interaction:
             return super().calculate_loss(interaction)
-        positions, cells, correction = (interaction[key] for key in ("positions", "cells", "correction"))
+        positions, cells, corrections = (interaction[key] for key in ("positions", "cells", "corrections"))
         vectors = self.item_embedding(interaction["touched"][interaction["slots"]])
-        inputs, targets, pool = vectors.split([positions.numel(), len(cells), len(correction)])
+        inputs, targets, pools = vectors.split([positions.numel(), len(cells), corrections.numel()])
         states = self.packed_states(inputs.view(*positions.shape, -1), positions).index_select(0, cells)
-        return sampled_softmax(states[None], targets, pool, interaction["excluded"], correction)
+        return mean_over_pools(
+            sampled_softmax, states[None], targets, pools, interaction["excluded"], corrections
+        )
 
 
 class SASRec(OnePass, stock.SASRec):

@@ -1,9 +1,11 @@
 """Next-item losses over a shared pool of negatives.
 
 Both take queries [interests, n, d] (see `scoring`), the vectors of the targets [n, d] and the pool [pool, d],
-and `excluded` [n, pool], which is true where a pool item is no negative for that target.
+`excluded` [n, pool], which is true where a pool item is no negative for that target, and the pool's log-Q
+`correction` [pool].
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,7 +18,24 @@ from recbole_guesr.sequence.scoring import attend, block_rows, score_all, score_
 EXCLUDED_SCORE = -1e4
 
 
-def binary_cross_entropy(queries: Tensor, targets: Tensor, pool: Tensor, excluded: Tensor) -> Tensor:
+def mean_over_pools(
+    loss: Callable[..., Tensor],
+    queries: Tensor,
+    targets: Tensor,
+    pools: Tensor,
+    excluded: Tensor,
+    corrections: Tensor,
+) -> Tensor:
+    """`loss` where equal runs of the targets each have a pool. [pools * pool, d], [pools, pool] -> []."""
+    sizes = [len(run) for run in excluded.tensor_split(len(corrections))]
+    runs = (queries.split(sizes, dim=1), targets.split(sizes), pools.chunk(len(sizes)), excluded.split(sizes))
+    losses = torch.stack([loss(*run) for run in zip(*runs, corrections, strict=True)])
+    return (losses * losses.new_tensor(sizes)).sum() / len(targets)
+
+
+def binary_cross_entropy(
+    queries: Tensor, targets: Tensor, pool: Tensor, excluded: Tensor, _correction: Tensor
+) -> Tensor:
     """Eq. 8 on logits. A target's negatives together weigh as much as one. -> []."""
     negative = functional.softplus(score_all(queries, pool).float()).masked_fill(excluded, 0)
     counts = (~excluded).sum(dim=1).clamp(min=1)
@@ -26,7 +45,7 @@ def binary_cross_entropy(queries: Tensor, targets: Tensor, pool: Tensor, exclude
 def sampled_softmax(
     queries: Tensor, targets: Tensor, pool: Tensor, excluded: Tensor, correction: Tensor
 ) -> Tensor:
-    """Cross-entropy of each target against the pool, whose scores get the log-Q `correction`. -> []."""
+    """Cross-entropy of each target against the pool, whose scores get the correction. -> []."""
     return _SampledSoftmax.apply(score_pairs(queries, targets), queries, pool, excluded, correction)
 
 

@@ -1,9 +1,12 @@
-"""One pool of negatives, shared by all the targets of a step."""
+"""Pools of negatives, each shared by a run of a step's targets."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_guesr.sequence.packing import TargetRows, concatenated_ranges
+from recbole_guesr.sequence.packing import concatenated_ranges
+
+# With one pool a step, an item is a negative seldom and then for everyone. That noise costs accuracy.
+TARGETS_PER_POOL, MAX_POOLS = 256, 12
 
 
 def inclusion_probabilities(weights: NDArray, size: int) -> NDArray:
@@ -30,6 +33,11 @@ class NegativePool:
     def _arrange(self, order: NDArray) -> None:
         self._order, self._mass = order, np.cumsum(self.inclusion[order])
 
+    def count_for(self, n_targets: int) -> int:
+        """How many pools a step's targets are divided among."""
+        whole_catalogue = self.size == len(self._order)
+        return 1 if whole_catalogue else min(-(-n_targets // TARGETS_PER_POOL), MAX_POOLS)
+
     def sample(self, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """Systematic sampling. -> sorted items [size], and the log-Q correction to add to their scores."""
         places = np.searchsorted(self._mass[:-1], rng.random() + np.arange(self.size), side="right")
@@ -37,22 +45,21 @@ class NegativePool:
         return pool, -np.log(self.inclusion[pool]).astype(np.float32)
 
 
-def target_in_pool(rows: TargetRows, items: NDArray, pool: NDArray) -> NDArray:
-    """Whether an item of the pool is the target. -> [targets, pool]."""
-    return items[rows.targets].astype(np.int32)[:, None] == pool.astype(np.int32)
+def seen_in_pool(items: NDArray, targets: NDArray, depths: NDArray, pool: NDArray) -> NDArray:
+    """Whether an item of the sorted pool is the target, or before it in its history. -> [targets, pool].
 
-
-def seen_in_pool(rows: TargetRows, items: NDArray, pool: NDArray) -> NDArray:
-    """Whether an item of the sorted pool is the target, or before it in its history. -> [targets, pool]."""
-    positions = rows.positions.ravel()[rows.cells].astype(np.int16)
-    opens = np.flatnonzero(positions == 0)
-    closes = np.append(opens[1:], len(positions)) - 1
-    lengths = rows.depths[closes] + 1
-    history = concatenated_ranges(rows.targets[closes] - rows.depths[closes], lengths)
+    `targets` are indices into the flat histories `items`, and `depths` their places in their own history.
+    """
+    never = np.iinfo(np.int16).max
+    opens = np.flatnonzero((np.diff(targets, prepend=-2) != 1) | (np.arange(len(targets)) % never == 0))
+    closes = np.append(opens[1:], len(targets)) - 1
+    lengths, counts = depths[closes] + 1, closes - opens + 1
+    history = concatenated_ranges(targets[closes] - depths[closes], lengths)
     column = np.searchsorted(pool, items[history]).clip(max=len(pool) - 1)
     drawn = pool[column] == items[history]
     segment = np.repeat(np.arange(len(opens)), lengths)[drawn]
-    met_at = (history[drawn] - rows.targets[opens][segment]).clip(min=0).astype(np.int16)
-    first_met = np.full((len(opens), len(pool)), np.iinfo(np.int16).max, np.int16)
+    met_at = (history[drawn] - targets[opens][segment]).clip(min=0).astype(np.int16)
+    first_met = np.full((len(opens), len(pool)), never, np.int16)
     np.minimum.at(first_met.reshape(-1), segment * len(pool) + column[drawn], met_at)
-    return np.repeat(first_met, closes - opens + 1, axis=0) <= positions[:, None]
+    places = (targets - targets[opens].repeat(counts)).astype(np.int16)
+    return first_met.repeat(counts, axis=0) <= places[:, None]

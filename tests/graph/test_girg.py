@@ -1,9 +1,12 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recbole_guesr.graph import girg
 from recbole_guesr.graph.girg import ItemGraph, cooccurrence
 from recbole_guesr.graph.layer import NEIGHBOUR_SHARE, OWN_SHARE, EdgeHoldout, GraphLayer
 from tests.sequence.support import N_ITEMS, flat, histories
@@ -54,10 +57,10 @@ def test_unweighted_graph_counts_a_pair_once():
 
 
 @given(histories, st.integers(0, 4))
-def test_strongest_edges_are_the_heaviest(sequences, count):
-    graph = graph_of(sequences)
-    dense = graph.edges.toarray()
-    neighbours, weights = graph.strongest(count)
+def test_strongest_edges_are_the_heaviest_in_blocks_too(sequences, count):
+    dense = graph_of(sequences).edges.toarray()
+    with mock.patch.object(girg, "EDGES_PER_BLOCK", 3):
+        neighbours, weights = graph_of(sequences).strongest(count)
     assert np.array_equal(weights, -np.sort(-dense)[:, :count])
     assert np.array_equal(weights, np.take_along_axis(dense, neighbours, axis=1))
 

@@ -5,6 +5,7 @@ import torch
 import recbole_guesr
 from recbole_guesr.errors import UserError
 from recbole_guesr.models.guesr import GUESR
+from recbole_guesr.models.guesr_settings import batch_size
 from recbole_guesr.models.guesr_trainer import GUESRTrainer
 from tests.support import config_for, loaders_for, rows_of, walks, write_dataset
 
@@ -102,6 +103,29 @@ def test_an_epoch_holds_every_training_pair_once_in_long_histories_too():
         found += map(tuple, torch.stack([batch["users"], named[cells], targets], dim=1).tolist())
     assert sorted(found) == sorted(expected)
     assert (len(batches), len(found)) == (len(train), train.sample_size)
+
+
+@pytest.mark.parametrize("mask_seen", [False, True])
+def test_no_target_is_a_negative_in_its_own_pool(mask_seen):
+    write_dataset(rows_of(walks(users=150)), "large")
+    _, (train, *_) = build("large", train_batch_size=5000, n_negatives=9, mask_seen_negatives=mask_seen)
+    (batch,) = train
+    named, count = batch["touched"][batch["slots"]][batch["positions"].numel() :], len(batch["cells"])
+    pools = named[count:].view(-1, 9)
+    assert len(pools.unique(dim=0)) > 2
+    runs = zip(named[:count].tensor_split(len(pools)), pools, strict=True)
+    own = torch.cat([targets[:, None] == pool for targets, pool in runs])
+    assert batch["excluded"][own].all()
+    assert torch.equal(batch["excluded"], own) != mask_seen
+
+
+def test_the_batch_grows_with_the_embedding_tables():
+    assert [batch_size(10**7, embeddings) for embeddings in (10**4, 4 * 10**5, 10**7)] == [
+        3072,
+        20_000,
+        32_768,
+    ]
+    assert batch_size(6000, 10**7) == 100
 
 
 def test_an_epoch_depends_on_its_number_alone():

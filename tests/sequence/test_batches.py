@@ -48,7 +48,7 @@ def test_seen_mask_covers_the_whole_past_and_none_of_the_future(sequences, width
         [item in sequences[user][: depth + 1] for item in pool]
         for user, depth in zip(rows.users, rows.depths, strict=True)
     ]
-    assert seen_in_pool(rows, items, np.array(pool)).tolist() == expected
+    assert seen_in_pool(items, rows.targets, rows.depths, np.array(pool)).tolist() == expected
 
 
 def test_pool_draws_distinct_items_as_often_as_its_correction_says():

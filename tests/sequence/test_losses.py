@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional
 
 from recbole_guesr.sequence import scoring
-from recbole_guesr.sequence.losses import binary_cross_entropy, sampled_softmax
+from recbole_guesr.sequence.losses import binary_cross_entropy, mean_over_pools, sampled_softmax
 from recbole_guesr.sequence.scoring import score_catalogue, score_pairs, to_queries
 
 pytestmark = pytest.mark.parametrize("n_interests", [1, 2, 4])
@@ -62,5 +62,16 @@ def test_bce_equals_equation_8(n_interests):
     positive = slow_scores(interests, users, targets).diagonal().double().sigmoid()
     negative = slow_scores(interests, users, pool).double().sigmoid()
     rows = [-positive[n].log() - (1 - negative[n][~excluded[n]]).log().mean().nan_to_num() for n in range(11)]
-    actual = binary_cross_entropy(to_queries(interests, users), targets, pool, excluded)
+    actual = binary_cross_entropy(to_queries(interests, users), targets, pool, excluded, None)
     torch.testing.assert_close(actual, torch.stack(rows).mean().float())
+
+
+def test_each_run_of_targets_meets_its_own_pool(n_interests):
+    (interests, users, targets, _), excluded = example(n_interests)
+    queries, pools, corrections = to_queries(interests, users), torch.randn(3, 7, 4), torch.rand(3, 7)
+    alone = [
+        sampled_softmax(queries[:, [n]], targets[[n]], pools[n // 4], excluded[[n]], corrections[n // 4])
+        for n in range(11)
+    ]
+    actual = mean_over_pools(sampled_softmax, queries, targets, pools.flatten(0, 1), excluded, corrections)
+    torch.testing.assert_close(actual, torch.stack(alone).mean())
