@@ -1,6 +1,7 @@
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
@@ -85,3 +86,19 @@ def test_a_file_saved_by_recbole_itself_opens_both_ways(name, protocol, sequence
     assert type(load_data_and_model(str(path))[1]).__name__ == name
     model = load(path)
     assert set(model.item_ids) - set(model.recommend("odd", k=999)["item_id"]) == set(sequences["odd"])
+
+
+@pytest.mark.parametrize("name", ["GUESR", "GACF"])
+def test_a_file_of_format_1_gives_what_it_gave_when_it_was_saved(name):
+    """The files come from generated data. Never replace them: users hold files like these."""
+    kept = Path(__file__).with_name("format-1") / name
+    model = load(kept.with_suffix(".pth"))
+    answers = [
+        model.recommend(["u1", "u7"], 3),
+        model.recommend(history=["i3", "i4"], k=3),
+        model.similar_items("i5", 3),
+    ]
+    expected = pd.read_csv(kept.with_suffix(".csv"))
+    pd.testing.assert_frame_equal(
+        pd.concat(answers, ignore_index=True), expected, check_dtype=False, atol=1e-4
+    )
