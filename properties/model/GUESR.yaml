@@ -30,4 +30,4 @@ weight_decay: auto            # theta_3 of Eq. 9
 average_share: 0.2            # of the steps so far that the averaged weights reach back over
 precision: auto               # of training's matrix products
 epochs: 100
-stopping_step: 10
+stopping_step: 5
