@@ -1,10 +1,11 @@
 """Default GUESR beside stock SASRec: data preparation, training rate and a validation pass.
 
-    python benchmarks/speed.py --data_path=DIR --datasets sports ml-1m
+    python benchmarks/speed.py --data_path=DIR --datasets sports ml-1m [--replay=PYTHON]
 
 Each measurement runs in a new process on the same number of threads, on unfiltered data. The stock side is
 RecBole's own dataset, loaders, model and trainer, with only the adaptations that it needs to run at all.
 Autograd's anomaly detection, which RecBole turns on by accident, is off on both sides.
+`--replay` adds the training rate of RePlay, from an environment that has it; see `replay_race.py`.
 """
 
 import argparse
@@ -14,14 +15,22 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import torch
+from replay_race import run_replay, unfiltered
+from torch.utils.flop_counter import FlopCounterMode
 
 STOCK_BATCH_SIZE, STOCK_BATCHES, WARM_UP_BATCHES = 256, 30, 3
 EPOCHS = 2
+# The name, its format, and the power that turns our figure over theirs into a gain.
+MEASURES = [
+    ("Preparation, s", ".1f", -1),
+    ("Peak memory by then, GiB", ".2f", -1),
+    ("Training targets a second", ",.0f", 1),
+    ("Validation pass, s", ".2f", -1),
+]
 
 
 def timed(function, *args, **kwargs):
@@ -31,6 +40,11 @@ def timed(function, *args, **kwargs):
 
 def peak_gib():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def addmm_flop(_sum, left, right, **_):
+    """torch's counter leaves out the in-place form. The arguments are shapes."""
+    return 2 * left[0] * left[1] * right[1]
 
 
 def stock_config(model, dataset, data_path, **settings):
@@ -66,53 +80,72 @@ def stock_sasrec(dataset, data_path):
 
 
 def default_guesr(dataset, data_path):
-    from recbole_guesr.experiments.configuration import configure
     from recbole_guesr.experiments.recording import recording_trainer
     from recbole_guesr.experiments.training import prepare
 
-    config = configure({"model": "GUESR", "dataset": dataset, "data_path": data_path, "val_interval": None})
+    config = unfiltered(dataset, data_path)
     (train, valid, _), preparing = timed(prepare, config)
     memory = peak_gib()
     trainer = recording_trainer(config, config.model_class(config, train.dataset).to(config["device"]))
     trainer.epochs = EPOCHS
     trainer.fit(train, None, verbose=False, saved=False)
     _, validating = timed(trainer.evaluate, valid, load_best_model=False)
-    return preparing, memory, EPOCHS * train.sample_size / sum(trainer.epoch_seconds), validating
+    rate, batch = EPOCHS * train.sample_size / sum(trainer.epoch_seconds), next(iter(train))
+    with FlopCounterMode(display=False, custom_mapping={torch.ops.aten.addmm_: addmm_flop}) as counter:
+        trainer.model.train().calculate_loss(batch.to(config["device"])).backward()
+    return preparing, memory, rate, validating, counter.get_total_flops() / len(batch["cells"])
 
 
-def measure(side, dataset, data_path, threads):
+def replay(dataset, data_path, python):
+    """RePlay's targets a second and in an epoch, and GUESR's in an epoch."""
+    from recbole_guesr.experiments.training import prepare
+
+    loaders = prepare(unfiltered(dataset, data_path))
+    return *run_replay(python, loaders, "rate", torch.get_num_threads()), loaders[0].sample_size
+
+
+def in_scratch(side, threads, *arguments):
     torch.set_num_threads(threads)
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        return side(dataset, data_path)
+        return side(*arguments)
+
+
+def measure(side, dataset, options, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(
+            in_scratch, side, options.threads, dataset, options.data_path, *arguments
+        ).result()
+
+
+def matmul_limit(dtype):
+    """GFLOP/s of a large matrix product."""
+    square = torch.randn(2048, 2048).to(dtype)
+    return 2 * 2048**3 / min(timed(torch.mm, square, square)[1] for _ in range(5)) / 1e9
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data_path", type=Path, required=True)
+    parser.add_argument("--data_path", type=os.path.abspath, required=True)
     parser.add_argument("--datasets", nargs="+", default=["sports", "ml-1m"])
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--replay", type=os.path.abspath)
     options = parser.parse_args()
-    print("| Data | Measure | Stock SASRec | GUESR | Gain |\n|---|---|---|---|---|")
-    rows = [
-        ("Preparation, s", ".1f", -1),
-        ("Peak memory by then, GiB", ".2f", -1),
-        ("Training targets a second", ",.0f", 1),
-        ("Validation pass, s", ".2f", -1),
-    ]
+    print("| Data | Measure | Peer | Its figure | GUESR | Gain |\n|---|---|---|---|---|---|")
     for dataset in options.datasets:
-        results = []
-        for side in (stock_sasrec, default_guesr):
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                job = process.submit(
-                    measure, side, dataset, str(options.data_path.resolve()), options.threads
-                )
-                results.append(job.result())
-        for (name, form, power), stock, ours in zip(rows, *results, strict=True):
-            print(
-                f"| {dataset} | {name} | {stock:{form}} | {ours:{form}} | {(ours / stock) ** power:.1f}x |",
-                flush=True,
-            )
+        stock, ours = (measure(side, dataset, options) for side in (stock_sasrec, default_guesr))
+        rows = [("Stock SASRec", *each) for each in zip(MEASURES, stock, ours, strict=False)]
+        if options.replay:
+            rate, its_targets, our_targets = measure(replay, dataset, options, options.replay)
+            rows.append(("RePlay", MEASURES[2], rate, ours[2]))
+            rows.append(("RePlay", ("An epoch, s", ".1f", -1), its_targets / rate, our_targets / ours[2]))
+        for peer, (name, form, power), theirs, own in rows:
+            gain = (own / theirs) ** power
+            print(f"| {dataset} | {name} | {peer} | {theirs:{form}} | {own:{form}} | {gain:.1f}x |")
+        print(f"| {dataset} | GFLOP/s in matrix products | | | {ours[2] * ours[4] / 1e9:.0f} | |", flush=True)
+    torch.set_num_threads(options.threads)
+    limits = (f"{matmul_limit(dtype):.0f} GFLOP/s in {dtype}" for dtype in (torch.float32, torch.bfloat16))
+    print("\nThis machine's limit:", ", ".join(limits))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,6 @@ generations: 200
 crossover_rate: 0.5
 mutation_rate: 0.2
 
-fitness_rows: 20000
+fitness_rows: 80000
 cluster_weights: ratings
 diversity_weight: 0

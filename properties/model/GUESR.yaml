@@ -9,7 +9,7 @@ hidden_dropout_prob: auto
 attn_dropout_prob: 0.0
 initializer_range: 0.02
 recency_weight: auto          # of the prefix's recency-weighted mean in the Transformer's input
-graph_neighbours: auto        # strongest edges that feed an item's vector; 0 for no graph layer
+graph_neighbours: 20          # strongest edges that feed an item's vector; 0 for no graph layer
 
 n_interests: 2                # R
 routing_rounds: 2             # T
@@ -20,6 +20,7 @@ loss_type: CE                 # sampled softmax; BCE is Eq. 8
 n_negatives: 512              # in each pool; a run of a step's targets shares one
 negative_power: 0.5           # negatives are drawn by this power of popularity
 mask_seen_negatives: auto     # a user's earlier items are no negatives
+lookahead_weight: auto        # of the items after a target, as further positives
 prediction_weight: 1.0        # theta_1 of Eq. 9
 train_neg_sample_args: ~
 

@@ -18,6 +18,7 @@ class OnePassSettings(BaseModel):
     n_negatives: Annotated[int, Field(ge=1, le=16_384)]
     negative_power: Annotated[float, Field(ge=0, le=1)]
     mask_seen_negatives: bool
+    lookahead_weight: Annotated[float, Field(ge=0)]
     train_batch_size: Annotated[int, Field(ge=1, le=65_536)]
 
 
@@ -32,6 +33,7 @@ class OnePassDataLoader(PackedDataLoader):
             batch_size=settings.train_batch_size,
             pool=NegativePool(items, self._dataset.item_num, settings.n_negatives, settings.negative_power),
             exclude_seen=settings.mask_seen_negatives and bool(self.config["exclude_seen"]),
+            lookahead=settings.lookahead_weight,
             holdout=None,
             contrast=None,
         )

@@ -35,10 +35,11 @@ class PackedBatches:
         batch_size: int,
         pool: NegativePool,
         exclude_seen: bool,
+        lookahead: float,
         holdout: EdgeHoldout | None,
         contrast: ContrastSampler | None,
     ) -> None:
-        self.items, self.offsets = items, offsets
+        self.items, self.offsets, self.lookahead = items, offsets, lookahead
         self.pool, self.exclude_seen, self.holdout, self.contrast = pool, exclude_seen, holdout, contrast
         per_user = (np.diff(offsets) - 1).clip(min=0)
         self.n_targets = int(per_user.sum())
@@ -72,6 +73,7 @@ class PackedBatches:
             "positions": rows.positions,
             "cells": rows.cells,
             "users": rows.users,
+            "weights": rows.weights_ahead(self.lookahead),
             "corrections": corrections,
             "excluded": np.concatenate(list(self._excluded(rows, pools))),
         }

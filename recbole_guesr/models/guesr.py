@@ -15,7 +15,7 @@ from recbole_guesr.graph.layer import EdgeHoldout, GraphLayer
 from recbole_guesr.models.guesr_settings import GUESRSettings, resolve_settings
 from recbole_guesr.models.guesr_trainer import GUESRTrainer
 from recbole_guesr.models.standalone import Standalone
-from recbole_guesr.sequence.losses import binary_cross_entropy, mean_over_pools, sampled_softmax
+from recbole_guesr.sequence.losses import binary_cross_entropy, next_item_loss, sampled_softmax
 from recbole_guesr.sequence.negatives import NegativePool
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.precision import training_dtype
@@ -40,6 +40,7 @@ class GUESRDataLoader(PackedDataLoader):
             batch_size=settings.train_batch_size,
             pool=NegativePool(items, n_items, settings.n_negatives, settings.negative_power),
             exclude_seen=settings.mask_seen_negatives,
+            lookahead=settings.lookahead_weight,
             holdout=EdgeHoldout(graph, settings.graph_neighbours) if settings.graph_neighbours else None,
             contrast=settings.contrast_sampler(graph, self._dataset.item_attributes())
             if settings.cl_weight
@@ -119,21 +120,21 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
         if len(cells) < positions.numel():
             interests = interests.index_select(1, cells)
         queries = to_queries(interests.to(dtype), self.user_vectors(batch["users"]).to(dtype))
-        return self._prediction_loss(queries, targets, pools, batch["excluded"], batch["corrections"])
+        return self._prediction_loss(
+            queries, targets, batch["weights"], pools, batch["excluded"], batch["corrections"]
+        )
 
     def _padded_loss(self, batch: Interaction) -> Tensor:
         vectors, targets = self.item_vectors(), batch[self.POS_ITEM_ID]
         excluded = targets[:, None] == torch.arange(1, self.n_items, device=targets.device)
-        corrections = vectors.new_zeros(1, self.n_items - 1)
+        weights, corrections = vectors.new_ones(1, len(targets)), vectors.new_zeros(1, self.n_items - 1)
         return self._prediction_loss(
-            self._queries(batch), vectors[targets], vectors[1:], excluded, corrections
+            self._queries(batch), vectors[targets], weights, vectors[1:], excluded, corrections
         )
 
-    def _prediction_loss(
-        self, queries: Tensor, targets: Tensor, pools: Tensor, excluded: Tensor, corrections: Tensor
-    ) -> Tensor:
+    def _prediction_loss(self, *tensors: Tensor) -> Tensor:
         loss = binary_cross_entropy if self.settings.loss_type == "BCE" else sampled_softmax
-        return mean_over_pools(loss, queries, targets, pools, excluded, corrections)
+        return next_item_loss(loss, *tensors)
 
     def predict(self, interaction: Interaction) -> Tensor:
         """Each row's score for its own item. -> [n]."""

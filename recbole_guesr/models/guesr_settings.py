@@ -32,7 +32,7 @@ class GUESRSettings(ContrastSettings):
     attn_dropout_prob: Rate
     initializer_range: Annotated[float, Field(gt=0)]
     recency_weight: Weight | Auto
-    graph_neighbours: Annotated[int, Field(ge=0, le=256)] | Auto
+    graph_neighbours: Annotated[int, Field(ge=0, le=256)]
     n_interests: Annotated[int, Field(ge=1, le=16)]
     routing_rounds: Annotated[int, Field(ge=1, le=10)]
     interest_residual: bool
@@ -41,6 +41,7 @@ class GUESRSettings(ContrastSettings):
     n_negatives: Annotated[int, Field(ge=1, le=16_384)]
     negative_power: Annotated[float, Field(ge=0, le=1)]
     mask_seen_negatives: bool | Auto
+    lookahead_weight: Weight | Auto
     prediction_weight: Annotated[float, Field(gt=0)]
     train_batch_size: Annotated[int, Field(ge=1, le=65_536)] | Auto
     learner: Annotated[str, Field(pattern=r"(?i)^(adam|adamw|sgd|adagrad|rmsprop)$")]
@@ -68,7 +69,7 @@ def derived_settings(dataset: RowDataset, config: Config) -> dict[str, Any]:
         "n_layers": round(between(1, 2)),
         "hidden_dropout_prob": between(0.5, 0.1),
         "recency_weight": between(2, 0),
-        "graph_neighbours": 20,
+        "lookahead_weight": between(0.5, 0),
         "mask_seen_negatives": bool(config["exclude_seen"] and density > 0.5),
         "train_batch_size": batch_size(n_targets, dataset.user_num + dataset.item_num),
         "weight_decay": between(0.5, 0.1) if config["learner"].lower() == "adamw" else 0.0,

@@ -13,7 +13,7 @@ from recbole.model.abstract_recommender import SequentialRecommender
 from torch import Tensor
 
 from recbole_guesr.data.one_pass_loader import OnePassDataLoader
-from recbole_guesr.sequence.losses import mean_over_pools, sampled_softmax
+from recbole_guesr.sequence.losses import next_item_loss, sampled_softmax
 from recbole_guesr.sequence.packing import prefix_mask
 
 
@@ -35,8 +35,14 @@ class OnePass(SequentialRecommender):
         vectors = self.item_embedding(interaction["touched"][interaction["slots"]])
         inputs, targets, pools = vectors.split([positions.numel(), len(cells), corrections.numel()])
         states = self.packed_states(inputs.view(*positions.shape, -1), positions).index_select(0, cells)
-        return mean_over_pools(
-            sampled_softmax, states[None], targets, pools, interaction["excluded"], corrections
+        return next_item_loss(
+            sampled_softmax,
+            states[None],
+            targets,
+            interaction["weights"],
+            pools,
+            interaction["excluded"],
+            corrections,
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recbole_guesr.neighbours.chromosome import Clusters, assign
-from recbole_guesr.neighbours.held_out import HeldOutItems, HeldOutRatings
+from recbole_guesr.neighbours.held_out import NEGATIVES, HeldOutItems, HeldOutRatings
 from recbole_guesr.neighbours.settings import GACFSettings
 from recbole_guesr.neighbours.space import UserSpace, user_vectors
 
@@ -43,7 +43,8 @@ class Fitness:
 
     def __init__(self, matrix: csr_array, settings: GACFSettings, rated: bool, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        folds = draw_folds(matrix.nnz, settings.fitness_rows, rng)
+        pairs_per_row = 1 if rated else 1 + NEGATIVES
+        folds = draw_folds(matrix.nnz, math.ceil(settings.fitness_rows / pairs_per_row), rng)
         budget = CANDIDATE_BUDGET // len(folds)
         self.settings = settings
         self.error_range = float(np.ptp(matrix.data)) if rated else 1.0

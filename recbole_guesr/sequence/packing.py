@@ -11,6 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+ITEMS_AHEAD, AHEAD_DECAY = 3, 0.7
+
 
 def concatenated_ranges(starts: NDArray, lengths: NDArray) -> NDArray:
     """`range(start, start + length)` for each pair, end to end."""
@@ -59,6 +61,18 @@ class TargetRows:
         targets = rows.ravel()[cells]
         users = np.searchsorted(offsets, targets, side="right") - 1
         return cls(positions, cells, targets, users, targets - offsets[users])
+
+    def weights_ahead(self, first: float) -> NDArray:
+        """Row k weighs the target k places on, where that is the same user's k-th next. -> [ahead, targets].
+
+        A query's own target weighs 1, the next `first`, and each further one less.
+        """
+        weights = [1, *(first * AHEAD_DECAY**k for k in range(ITEMS_AHEAD if first else 0))]
+        follows = [
+            (np.roll(self.users, -k) == self.users) & (np.roll(self.targets, -k) == self.targets + k)
+            for k in range(len(weights))
+        ]
+        return (np.array(weights)[:, None] * follows).astype(np.float32)
 
     def spread(self, values: NDArray) -> NDArray:
         """Put a value for each target in its cell, and 0 elsewhere. [targets] -> [rows, width]."""

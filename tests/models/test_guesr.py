@@ -59,6 +59,7 @@ def test_defaults_learn_the_next_item_and_are_recorded_resolved():
         {"n_interests": 3},
         {"graph_threshold": 1.0},
         {"mask_seen_negatives": True},
+        {"lookahead_weight": 0.0},
         {"average_share": 1.0},
         {"precision": "bfloat16"},
         {"seed": 1},

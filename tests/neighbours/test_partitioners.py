@@ -40,7 +40,7 @@ def test_the_search_finds_planted_groups_and_their_number_from_most_seeds():
 
 def test_without_ratings_the_search_keeps_planted_groups_apart():
     table, groups = planted_table()
-    labels = genetic(pattern(sparse(table)), rated=False, fitness_rows=400).labels
+    labels = genetic(pattern(sparse(table)), rated=False, fitness_rows=2000).labels
     assert homogeneity_score(groups, labels) > 0.75
 
 

@@ -31,6 +31,18 @@ def test_a_target_sees_the_items_just_before_it_and_no_others(sequences, width):
         assert inputs[row, visible[row, column]].tolist() == sequences[user][:depth][-(column + 1) :]
 
 
+@given(histories, st.integers(1, 14))
+def test_only_a_users_own_next_items_count_ahead(sequences, width):
+    _, rows = described(sequences, width)
+    places = list(zip(rows.users, rows.depths, strict=True))
+    for k, (weights, full) in enumerate(zip(rows.weights_ahead(0.5), [1, 0.5, 0.35, 0.245], strict=True)):
+        follows = [
+            places[(n + k) % len(places)] == (user, depth + k) for n, (user, depth) in enumerate(places)
+        ]
+        assert weights == pytest.approx(full * np.array(follows))
+    assert rows.weights_ahead(0).tolist() == [[1] * len(places)]
+
+
 @given(histories)
 def test_packing_keeps_each_padded_sequence_whole(sequences):
     padded = torch.tensor([items + [0] * (12 - len(items)) for items in sequences])

@@ -1,9 +1,11 @@
+from itertools import product
+
 import pytest
 import torch
 from torch.nn import functional
 
 from recbole_guesr.sequence import scoring
-from recbole_guesr.sequence.losses import binary_cross_entropy, mean_over_pools, sampled_softmax
+from recbole_guesr.sequence.losses import binary_cross_entropy, next_item_loss, sampled_softmax
 from recbole_guesr.sequence.scoring import score_catalogue, score_pairs, to_queries
 
 pytestmark = pytest.mark.parametrize("n_interests", [1, 2, 4])
@@ -39,16 +41,22 @@ def test_scores_equal_equation_6(n_interests):
     torch.testing.assert_close(score_pairs(queries, vectors), expected.diagonal())
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
-def test_fused_softmax_and_its_gradients_equal_autograd(n_interests, dtype, tolerance):
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.04)])
+def test_fused_softmax_and_its_gradients_equal_a_loop(n_interests, dtype, tolerance):
+    """Two pools, for the first six queries and the last five, and three positives for each query."""
     tensors, excluded = example(n_interests)
-    interests, users, targets, pool = tensors
-    correction = torch.rand(7)
-    negative = (slow_scores(interests, users, pool) + correction).masked_fill(excluded, -torch.inf)
-    logits = torch.cat([slow_scores(interests, users, targets).diagonal()[:, None], negative], dim=1)
-    expected = functional.cross_entropy(logits, torch.zeros(11, dtype=torch.long))
+    interests, users, targets, pools = tensors = [*tensors[:3], torch.randn(14, 4, requires_grad=True)]
+    corrections, weights = torch.rand(2, 7), torch.rand(3, 11)
+    positive, negative = (slow_scores(interests, users, each) for each in (targets, pools))
+    expected = 0
+    for n, ahead in product(range(11), range(3)):
+        rivals = (negative[n].view(2, 7) + corrections)[n // 6, ~excluded[n]]
+        logits = torch.cat([positive[n, [(n + ahead) % 11]], rivals])
+        expected = expected + weights[ahead, n] * functional.cross_entropy(logits, torch.tensor(0)) / 11
     queries = to_queries(interests, users).to(dtype)
-    actual = sampled_softmax(queries, targets.to(dtype), pool.to(dtype), excluded, correction)
+    actual = next_item_loss(
+        sampled_softmax, queries, targets.to(dtype), weights, pools.to(dtype), excluded, corrections
+    )
     torch.testing.assert_close(
         [actual, *torch.autograd.grad(3 * actual, tensors)],
         [expected, *torch.autograd.grad(3 * expected, tensors)],
@@ -62,16 +70,13 @@ def test_bce_equals_equation_8(n_interests):
     positive = slow_scores(interests, users, targets).diagonal().double().sigmoid()
     negative = slow_scores(interests, users, pool).double().sigmoid()
     rows = [-positive[n].log() - (1 - negative[n][~excluded[n]]).log().mean().nan_to_num() for n in range(11)]
-    actual = binary_cross_entropy(to_queries(interests, users), targets, pool, excluded, None)
+    actual = next_item_loss(
+        binary_cross_entropy,
+        to_queries(interests, users),
+        targets,
+        torch.ones(1, 11),
+        pool,
+        excluded,
+        torch.rand(1, 7),
+    )
     torch.testing.assert_close(actual, torch.stack(rows).mean().float())
-
-
-def test_each_run_of_targets_meets_its_own_pool(n_interests):
-    (interests, users, targets, _), excluded = example(n_interests)
-    queries, pools, corrections = to_queries(interests, users), torch.randn(3, 7, 4), torch.rand(3, 7)
-    alone = [
-        sampled_softmax(queries[:, [n]], targets[[n]], pools[n // 4], excluded[[n]], corrections[n // 4])
-        for n in range(11)
-    ]
-    actual = mean_over_pools(sampled_softmax, queries, targets, pools.flatten(0, 1), excluded, corrections)
-    torch.testing.assert_close(actual, torch.stack(alone).mean())

@@ -1,0 +1,56 @@
+"""Run the examples of some pages in order. A block that starts with `# name` is a file."""
+
+import re
+import shlex
+import sys
+from multiprocessing import spawn
+from pathlib import Path
+
+import pytest
+
+from recbole_guesr.cli import main
+from recbole_guesr.experiments import report
+from tests.support import rows_of, walks, write_dataset
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def arguments(line):
+    """Those after the program's name, with patterns expanded as a shell does."""
+    return [str(next(Path().glob(word))) if "*" in word else word for word in shlex.split(line)[1:]]
+
+
+@pytest.mark.parametrize(("page", "examples"), [("comparing.md", 4), ("tuning.md", 6), ("own-data.md", 5)])
+def test_examples_run(page, examples, monkeypatch):
+    write_dataset(rows_of(walks()))
+    ratings = [",".join(str(cell).lstrip("ui") for cell in row) for row in rows_of(walks())]
+    Path("ratings.csv").write_text("\n".join(["userId,movieId,rating,timestamp", *ratings]))
+    Path("movies.csv").write_text('movieId,title,genres\n1,"Up, Up",Drama|War\n3,Down,Drama\n')
+    monkeypatch.setattr(report, "render", lambda *_: "")
+    # `exec` changes these for the rest of its process.
+    monkeypatch.setattr(sys, "argv", [""])
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(spawn, "get_preparation_data", spawn.get_preparation_data)
+    statuses = []
+    for language, block in re.findall(r"```(\w*)\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S):
+        if block.startswith("# "):
+            Path(block.splitlines()[0][2:]).write_text(block)
+        elif language == "sh":
+            statuses += [main(arguments(line)) for line in block.splitlines()]
+        elif language == "python":
+            exec(block, {})
+            statuses.append(0)
+    assert statuses == [0] * examples
+    assert "failed" not in "".join(path.read_text() for path in Path().glob("*/*.csv"))
+
+
+@pytest.mark.parametrize(
+    "page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
