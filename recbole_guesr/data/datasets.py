@@ -43,6 +43,8 @@ class RowDataset(LoadedDataset):
     phase: str
     inputs: Interaction
     """What a model may see, by user and then time: training rows, and validation rows too for the test."""
+    derived: dict[Any, Any]
+    """What a loader has built from `inputs`, for its model to use too."""
     times: np.ndarray | None = None
     """Each raw row's exact time. RecBole's tensors hold it as float32, which merges nearby times."""
 
@@ -72,7 +74,8 @@ class RowDataset(LoadedDataset):
             return splits
         if isinstance(self.inter_feat, pd.DataFrame):
             self._split_raw_rows()
-        return [self._phase(part) for part in (TRAIN, VALID, TEST)]
+        train = self._phase(TRAIN)
+        return [train, self._phase(VALID, train.inputs), self._phase(TEST)]
 
     def whole(self) -> "RowDataset":
         """A training dataset of every row, for a final model."""
@@ -113,7 +116,7 @@ class RowDataset(LoadedDataset):
             )
         LoadedDataset._change_feat_format(self)
         self._drop_unused_col()
-        self.rows = take(self.inter_feat, order)
+        self.rows, self.times = take(self.inter_feat, order), None
         self.inter_feat = self._training_rows(self.rows)
 
     def _checked_times(self) -> np.ndarray:
@@ -136,18 +139,18 @@ class RowDataset(LoadedDataset):
             eval_args["order"] == "TO" or "TS" in eval_args["split"]
         )
 
-    def _phase(self, part: int) -> "RowDataset":
+    def _phase(self, part: int, inputs: Interaction | None = None) -> "RowDataset":
         split = self.copy(None)
-        split._enter(part)
+        split._enter(part, inputs)
         if part == TRAIN:
             split.inter_feat = self._training_rows(split.inputs)
         else:
             split.inter_feat = split._held_out_rows(take(self.rows, np.flatnonzero(self.parts == part)))
         return split
 
-    def _enter(self, part: int) -> None:
-        self.phase = PHASES[part]
-        self.inputs = take(self.rows, np.flatnonzero(self.parts < max(part, VALID)))
+    def _enter(self, part: int, inputs: Interaction | None = None) -> None:
+        self.phase, self.derived = PHASES[part], {}
+        self.inputs = inputs or take(self.rows, np.flatnonzero(self.parts < max(part, VALID)))
 
     def _training_rows(self, rows: Interaction) -> Interaction:
         return Interaction(rows.interaction)
@@ -204,22 +207,25 @@ class PrefixDataset(RowDataset, SequentialDataset):
             raise UserError(
                 f"No user of {self.dataset_name} has two training rows, so there is nothing to learn."
             )
-        return self._prefixes(take(rows, ends), rows, ends)
+        return self._prefixes(None, rows, ends)
 
     def _held_out_rows(self, rows: Interaction) -> PrefixRows:
         """Every held-out row of a user has the same input: the user's `inputs`."""
         ends = torch.searchsorted(self.inputs[self.uid_field], rows[self.uid_field], right=True)
         return self._prefixes(rows, self.inputs, ends)
 
-    def _prefixes(self, targets: Interaction, history: Interaction, ends: Tensor) -> PrefixRows:
-        starts = torch.searchsorted(history[self.uid_field], targets[self.uid_field])
+    def _prefixes(self, targets: Interaction | None, history: Interaction, ends: Tensor) -> PrefixRows:
+        """With no `targets`, they are the rows of `history` at `ends`."""
+        users = history[self.uid_field][ends] if targets is None else targets[self.uid_field]
+        starts = torch.searchsorted(history[self.uid_field], users)
         lengths = (ends - starts).clamp(max=self.max_item_list_len)
         suffix = self.config["LIST_SUFFIX"]
         columns = {name + suffix: history[name] for name in history if name != self.uid_field}
         if self.item_list_length_field not in self.field2type:
             self._aug_presets()
         lists = PaddedLists(columns, ends, lengths, self.max_item_list_len)
-        return PrefixRows(targets.interaction | {self.item_list_length_field: lengths}, lists)
+        own, following = ({}, dict(history.interaction)) if targets is None else (targets.interaction, {})
+        return PrefixRows(own | {self.item_list_length_field: lengths}, lists, following)
 
     def _stock_rows(self, splits: list[RowDataset]) -> tuple[Interaction, np.ndarray]:
         parts = np.full(len(self.rows), TRAIN)

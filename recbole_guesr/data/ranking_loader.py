@@ -14,7 +14,7 @@ from recbole_guesr.data.splits import PHASES
 from recbole_guesr.errors import UserError
 
 SCORES_PER_BLOCK = 1 << 21
-MIN_QUERIES_PER_BLOCK = 64
+MIN_QUERIES_PER_BLOCK = 32
 
 Pairs = tuple[Tensor, Tensor]
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 EDGES_PER_BLOCK = 1 << 20
+MAX_EDGES, FEWEST_KEPT = 1 << 24, 32
 
 
 def cooccurrence(items: NDArray, offsets: NDArray, n_items: int, window: int) -> sparse.csr_array:
@@ -34,7 +35,7 @@ def edge_blocks(edges: sparse.csr_array) -> Iterator[tuple[slice, NDArray]]:
 
 
 class ItemGraph:
-    """The normalised, thresholded GIRG.
+    """The normalised, thresholded GIRG. Past `MAX_EDGES`, each item keeps an equal share of its strongest.
 
     Attributes:
         edges: w_ij / sqrt(deg_i deg_j) where that reaches the threshold (Eq. 1), [n_items, n_items].
@@ -56,6 +57,16 @@ class ItemGraph:
         edges.eliminate_zeros()
         edges.sort_indices()
         self.edges = edges
+        if edges.nnz > MAX_EDGES:
+            self._keep_strongest(max(MAX_EDGES // n_items, FEWEST_KEPT))
+
+    def _keep_strongest(self, count: int) -> None:
+        neighbours, weights = self.strongest(count)
+        kept = weights > 0
+        offsets = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32)
+        self.edges = sparse.csr_array(
+            (weights[kept], neighbours[kept].astype(np.int32), offsets), self.edges.shape
+        )
 
     def strongest(self, count: int) -> tuple[NDArray, NDArray]:
         """Each item's `count` heaviest edges. -> neighbours and weights, [n_items, count], padded with 0."""

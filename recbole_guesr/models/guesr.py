@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from recbole_guesr.data.datasets import RowDataset
 from recbole_guesr.data.packed_loader import PackedBatches, PackedDataLoader
+from recbole_guesr.graph.girg import ItemGraph
 from recbole_guesr.graph.layer import EdgeHoldout, GraphLayer
 from recbole_guesr.models.guesr_settings import GUESRSettings, resolve_settings
 from recbole_guesr.models.guesr_trainer import GUESRTrainer
@@ -26,13 +27,21 @@ class GraphContrast:
     """Models that list this among their bases get the defaults in properties/model/GraphContrast.yaml."""
 
 
+def item_graph(dataset: RowDataset, settings: GUESRSettings) -> ItemGraph:
+    """The GIRG of the dataset's training rows, built once."""
+    key = (ItemGraph, settings.graph_window, settings.graph_threshold, settings.graph_weighted)
+    if key not in dataset.derived:
+        dataset.derived[key] = settings.graph(*dataset.histories(), dataset.item_num)
+    return dataset.derived[key]
+
+
 class GUESRDataLoader(PackedDataLoader):
     """Builds the GIRG from the training rows, and draws GUESR's views and negatives."""
 
     def _make_batches(self) -> PackedBatches:
         items, offsets = self._dataset.histories()
         settings, n_items = resolve_settings(self.config, self._dataset), self._dataset.item_num
-        graph = settings.graph(items, offsets, n_items)
+        graph = item_graph(self._dataset, settings)
         return PackedBatches(
             items,
             offsets,
@@ -63,9 +72,7 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
         size = settings.hidden_size
         self.item_embedding = nn.Embedding(self.n_items, size)
         self.user_embedding = nn.Embedding(dataset.num(self.USER_ID), size, padding_idx=0)
-        self.graph_layer = GraphLayer(
-            *settings.graph(*dataset.histories(), self.n_items).strongest(settings.graph_neighbours)
-        )
+        self.graph_layer = GraphLayer(*item_graph(dataset, settings).strongest(settings.graph_neighbours))
         self.network = InterestNetwork(
             size=size,
             inner_size=settings.inner_size,

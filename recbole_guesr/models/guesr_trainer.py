@@ -45,4 +45,6 @@ class GUESRTrainer(Trainer):
             self.buckets.refresh(self.model.item_embedding.weight)
             getLogger().debug("Buckets in epoch %d: %s", epoch_idx + 1, self.summary())
         with self.average.training():
-            return super()._train_epoch(train_data, epoch_idx, *args, **kwargs)
+            loss = super()._train_epoch(train_data, epoch_idx, *args, **kwargs)
+            self.optimizer.zero_grad()  # frees as much memory as the weights take
+        return loss

@@ -65,6 +65,16 @@ def test_strongest_edges_are_the_heaviest_in_blocks_too(sequences, count):
     assert np.array_equal(weights, np.take_along_axis(dense, neighbours, axis=1))
 
 
+def test_a_graph_past_the_limit_keeps_each_items_strongest_edges(monkeypatch):
+    sequences = [[1, 2, 3, 4, 5], [2, 1, 2, 4]]
+    full = graph_of(sequences).edges.toarray()
+    monkeypatch.setattr(girg, "MAX_EDGES", N_ITEMS)
+    monkeypatch.setattr(girg, "FEWEST_KEPT", 1)
+    assert np.array_equal(
+        graph_of(sequences).edges.toarray(), full * (full == full.max(axis=1, keepdims=True))
+    )
+
+
 def test_layer_mixes_in_a_weighted_mean_and_isolated_items_get_none():
     graph, table = graph_of([[1, 2, 3], [2, 1, 2], [4]]), torch.randn(N_ITEMS, 3)
     vectors = GraphLayer(*graph.strongest(3))(table, torch.tensor([3, 4]))
