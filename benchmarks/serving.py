@@ -157,7 +157,7 @@ def index_rows(name: str, file: ModelFile, probes: Sequence[int]) -> list[str]:
 
 
 def million(path: Path, _data_path: Path) -> None:
-    file, probes = read_model_file(path), (DEFAULT_PROBES // 2, DEFAULT_PROBES, DEFAULT_PROBES * 4)
+    file, probes = read_model_file(path), (DEFAULT_PROBES // 2, DEFAULT_PROBES, DEFAULT_PROBES * 2)
     rows = [
         row
         for make in (scattered, gaussian)

@@ -18,7 +18,8 @@ from recbole_guesr.serving.ids import IdMap, Ids, as_texts, is_one_id, listing
 from recbole_guesr.serving.model_file import ModelFile, read_model_file
 from recbole_guesr.serving.queries import Filter, Lists, Queries, rank_exactly
 
-DEFAULT_PROBES = 32
+DEFAULT_PROBES = 128
+FEWEST_INDEXED = 1_000
 QUERIES_PER_BLOCK = 256
 COLUMNS = ["query", "rank", "item_id", "score"]
 
@@ -64,9 +65,11 @@ def _scorer(file: ModelFile) -> Scorer:
     raise ValueError(f"unknown family {file.model['family']}")
 
 
-def _approximate(scorer: Scorer, probes: int) -> Search:
+def _approximate(scorer: Scorer, probes: int) -> Search | None:
     if not isinstance(scorer, GUESRScorer):
         raise UserError("Only GUESR has an approximate index. Leave index at exact for a KNN model.")
+    if len(scorer.item_vectors) < FEWEST_INDEXED:
+        return None
     from recbole_guesr.serving.retrieval import ApproximateIndex  # imports faiss
 
     return ApproximateIndex(scorer, probes).best

@@ -1,6 +1,7 @@
 """GUESR on a large catalogue: fetch candidates for each interest from faiss, and rescore them exactly."""
 
 import math
+from typing import Any
 
 import faiss
 import numpy as np
@@ -17,20 +18,20 @@ _FIRST_MARGIN = 32
 
 
 class ApproximateIndex:
-    """An inverted file over the item vectors. A search looks in the `probes` most promising cells."""
+    """An inverted file of the item vectors, at four bits a coordinate. A search looks in `probes` cells."""
 
     def __init__(self, scorer: GUESRScorer, probes: int) -> None:
         self.scorer = scorer
         count, size = scorer.item_vectors.shape
-        cells = max(1, min(4 * math.isqrt(count), count // _POINTS_PER_CELL))
-        self.index = faiss.IndexIVFFlat(faiss.IndexFlatIP(size), size, cells, faiss.METRIC_INNER_PRODUCT)
+        cells = max(1, min(2 * math.isqrt(count), count // _POINTS_PER_CELL))
+        self.index: Any = faiss.index_factory(size, f"IVF{cells},PQ{size}x4fsr", faiss.METRIC_INNER_PRODUCT)
         self.index.cp.min_points_per_centroid, self.index.cp.max_points_per_centroid = 1, _POINTS_PER_CELL
         self.index.train(scorer.item_vectors.numpy())
         self.index.add(scorer.item_vectors.numpy())
         self.index.nprobe = min(probes, cells)
 
     def best(self, queries: Queries, rules: Filter, k: int) -> Lists:
-        """The top k among the probed cells' items. The fetch doubles until no other there can enter it."""
+        """The fetch doubles until, by its stored vector, no other item of those cells can enter the top k."""
         interests, users = self.scorer.encode(queries)
         lists = Lists(torch.empty(len(queries), k), torch.empty(len(queries), k, dtype=torch.int64))
         rows, fetch = np.arange(len(queries)), 2 * k + _FIRST_MARGIN
