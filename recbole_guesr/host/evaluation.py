@@ -36,14 +36,17 @@ def _collect_hits(
     if is_stock(collector.config) or not collector.register.need("rec.topk"):
         original(collector, scores, interaction, rows, items)
         return
-    vars(collector).setdefault("hit_blocks", []).append(hit_table(scores, rows, items, max(collector.topk)))
+    # One growing buffer. Small tensors kept between large blocks of scores fragment the heap by gigabytes.
+    hits = hit_table(scores, rows, items, max(collector.topk))
+    vars(collector).setdefault("hit_bytes", bytearray()).extend(hits.cpu().numpy().tobytes())
     with mock.patch.object(collector.register, "rec.topk", False):
         original(collector, scores, interaction, rows, items)
 
 
 def _join_blocks(original: Original, collector: Collector) -> DataStruct:
-    if blocks := vars(collector).pop("hit_blocks", None):
-        collector.data_struct.set("rec.topk", torch.cat(blocks))
+    if hits := vars(collector).pop("hit_bytes", None):
+        table = torch.frombuffer(hits, dtype=torch.int32).view(-1, max(collector.topk) + 1)
+        collector.data_struct.set("rec.topk", table)
     # RecBole calls .cpu() on every entry, and those behind ItemCoverage and its like are not tensors.
     entries = collector.data_struct._data_dict
     counts = {key: entries.pop(key) for key in list(entries) if not isinstance(entries[key], Tensor)}

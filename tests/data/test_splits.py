@@ -53,6 +53,7 @@ def test_time_rounds_as_recbole_does_and_short_users_only_train(log):
         assert parts[rows].tolist() == (expected[rows].tolist() if len(rows) >= 3 else [TRAIN] * len(rows))
 
 
+@pytest.mark.skipif(not hasattr(Dataset, "time_based_split"), reason="RecBole 1.2.0 has no split at one time")
 @given(LOGS.filter(lambda log: len(log) >= 3))
 def test_splits_across_users_equal_recboles(log):
     across = {"split": {"RS": [0.7, 0.1, 0.2]}, "order": "TO", "group_by": "none"}

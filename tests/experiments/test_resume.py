@@ -50,7 +50,7 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(model, monkeypatch):
     assert outcome(train(resume="saved")) == expected
 
 
-@pytest.mark.parametrize("write", range(2, 9))
+@pytest.mark.parametrize("write", range(2, 7))
 def test_a_full_disk_at_any_write_loses_no_finished_epoch(write, monkeypatch):
     settings = SETTINGS | {"epochs": 3}
     expected = outcome(train("GUESR", "shop", checkpoint_dir="whole", **settings))

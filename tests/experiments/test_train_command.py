@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pytest
 
-import recbole_guesr
 from recbole_guesr import UserError, train
 from recbole_guesr.cli import main
 from recbole_guesr.commands.options import parse_settings
 from tests.support import rows_of, walks, write_dataset
 
-SCRIPT = Path(recbole_guesr.__file__).parent.parent / "run_recbole_guesr.py"
+SCRIPT = Path(__file__).parents[2] / "run_recbole_guesr.py"
 
 
 def test_the_script_prints_results_and_saves_a_model_with_its_record():

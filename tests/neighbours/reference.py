@@ -1,14 +1,14 @@
 """Slow, obvious user-KNN over dense arrays in which NaN is a missing rating, and data to try it on."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import yaml
 
+from recbole_guesr.defaults import PROPERTIES
 from recbole_guesr.neighbours.matrix import rating_matrix
 
-MODELS = Path(__file__).parents[2] / "properties" / "model"
+MODELS = PROPERTIES / "model"
 
 
 def make(settings_class, **changes):
