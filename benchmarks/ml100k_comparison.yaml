@@ -11,9 +11,9 @@ GCSAN: *slow
 BERT4Rec: *slow
 CL4SRec: *slow
 S3Rec: {<<: *slow, pretrain_epochs: 2}
-EGRU4Rec: *slow
-ECaser: *slow
-ESASRec: *slow
+EGRU4Rec: &enhanced {<<: *slow, n_anchors: 256}
+ECaser: *enhanced
+ESASRec: *enhanced
 
 # A model's section also reaches its variants, so these restate the variant's own batch size and rate.
 GRU4Rec:one-pass: &one-pass {epochs: 50, train_batch_size: 2048, learning_rate: 0.003}

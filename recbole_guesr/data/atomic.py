@@ -18,6 +18,7 @@ from recbole.utils import FeatureType
 from recbole_guesr.errors import UserError
 
 MAX_HEADER_LENGTH = 100_000
+MAX_TOKEN_LENGTH = 1_000  # RecBole stores every id of a column at the width of the longest
 _ROWS_PER_CHUNK = 1_000_000
 _SPARE_CELLS = 4  # trailing separators that a row may have beyond the header's
 _MISSING_NUMBERS = ["", "nan", "NaN", "NA", "N/A", "null", "None"]
@@ -129,7 +130,12 @@ class AtomicFile:
 
     def _convert(self, name: str, cells: pd.Series) -> pd.Series | Coded:
         if self.columns[name].type != FeatureType.FLOAT:
-            return pd.factorize(cells.to_numpy())
+            codes, distinct = pd.factorize(cells.to_numpy())
+            longest = max(distinct, key=len, default="")
+            if self.columns[name].type == FeatureType.TOKEN and len(longest) > MAX_TOKEN_LENGTH:
+                problem = f"{name} {longest[:60]!r}... is longer than {MAX_TOKEN_LENGTH:,} characters"
+                raise self.error((cells == longest).idxmax(), problem)
+            return codes, distinct
         if pd.api.types.is_numeric_dtype(cells):
             return cells
         text = cells.dropna().map(lambda cell: _clean(str(cell)))

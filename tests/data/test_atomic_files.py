@@ -125,6 +125,7 @@ def test_rows_without_a_user_or_item_are_left_out_and_counted(caplog):
         (with_cell(1, 3, "when:float"), "no column timestamp:float.*--TIME_FIELD"),
         (CLEAN.replace("\t", ","), "--field_separator"),
         ("x" * 200_000, "header is longer"),
+        (with_cell(3, 0, "x" * 1001), "line 3: user_id .* longer than 1,000"),
         (HEADER + "\n", "has no rows"),
         ("", "is empty"),
     ],
