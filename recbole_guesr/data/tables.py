@@ -89,6 +89,7 @@ class Source:
                 "",
                 str(error),
             )
+            reason = re.sub(r"(Original Line: .{60}).+", r"\1...", reason)
             reason = " ".join(reason.split())[:300].rstrip(".")
             advice = f" Correct the row, or give {self.flag('separator')} or --no_quotes." * (
                 "CSV" in str(error)

@@ -317,3 +317,8 @@ def test_the_command_needs_no_torch_and_no_unicode_terminal():
 def test_duckdb_may_not_fetch_extensions(tmp_path):
     settings = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
     assert connect(tmp_path).execute(settings).fetchall() == [("false",), ("false",)]
+
+
+def test_a_line_past_the_limit_is_refused_with_the_cause():
+    with pytest.raises(UserError, match=r"(?i)maximum line size"):
+        converted("user,item,time\na,b,1\n" + "x" * 3_000_000 + ",b,2\n")
