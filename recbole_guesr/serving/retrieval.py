@@ -1,7 +1,7 @@
 """GUESR on a large catalogue: fetch candidates for each interest from faiss, and rescore them exactly."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import faiss
 import numpy as np
@@ -24,7 +24,8 @@ class ApproximateIndex:
         self.scorer = scorer
         count, size = scorer.item_vectors.shape
         cells = max(1, min(2 * math.isqrt(count), count // _POINTS_PER_CELL))
-        self.index: Any = faiss.index_factory(size, f"IVF{cells},PQ{size}x4fsr", faiss.METRIC_INNER_PRODUCT)
+        layout = f"IVF{cells},PQ{size}x4fsr"
+        self.index = cast(Any, faiss.index_factory(size, layout, faiss.METRIC_INNER_PRODUCT))
         self.index.cp.min_points_per_centroid, self.index.cp.max_points_per_centroid = 1, _POINTS_PER_CELL
         self.index.train(scorer.item_vectors.numpy())
         self.index.add(scorer.item_vectors.numpy())
