@@ -113,7 +113,7 @@ def report(runs, points, output):
     print_table(
         runs[(runs.budget == "default") & (runs.name != RANDOM)], ["variant", "name"], size | paper | error
     )
-    cost = {"Co-ratings": ("work", ".0%"), "Partitioning, s": ("seconds", ".1f")}
+    cost = {"Co-ratings": ("work", ".0%")}
     print_table(runs[runs.variant == "default"], ["budget", "name"], size | cost | error)
 
 
