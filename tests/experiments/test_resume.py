@@ -61,7 +61,8 @@ def test_a_full_disk_at_any_write_loses_no_finished_epoch(write, monkeypatch):
     assert outcome(train(resume="saved")) == expected
 
 
-def test_kill_9_then_resume_equals_an_unbroken_run():
+def test_kill_9_then_resume_equals_an_unbroken_run(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as in this process: the number of threads changes rounding
     flags = [f"--{key}={value}" for key, value in (SETTINGS | {"epochs": 12, "stopping_step": 12}).items()]
     command = [sys.executable, "-m", "recbole_guesr", "train", "--dataset=shop", "--resume=saved", *flags]
     for moment in ("Epoch 2", "Epoch 6"):
