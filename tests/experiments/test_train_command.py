@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,7 @@ def test_the_script_prints_results_and_saves_a_model_with_its_record():
     assert [record[key] for key in ("model", "dataset", "protocol")] == ["GUESR", "shop", "loo"]
     assert record["train_targets"] == sum(len(items) - 3 for items in sequences.values())
     assert len(record["epoch_seconds"]) == record["settings"]["epochs"] == 2
-    assert record["versions"]["recbole"] == "1.2.1"
+    assert record["versions"]["recbole"] == version("recbole")
     assert (
         f"{record['best_valid_result']['ndcg@10']:9.4f}{record['test_result']['ndcg@10']:9.4f}"
         in finished.stdout
