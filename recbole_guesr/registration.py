@@ -15,7 +15,7 @@ from recbole_guesr.host import (
     tuning,
 )
 
-# Imported on demand, so that GUESR never loads numba or faiss. A class may name its own
+# Imported on demand, so that `register` loads neither numba nor faiss. A class may name its own
 # `trainer_class`, `train_loader_class` and `settings_class`.
 MODELS = {
     "GUESR": "recbole_guesr.models.guesr:GUESR",

@@ -19,7 +19,7 @@ LAYERS = [
     {"data"},
     {"host"},
     {"graph", "sequence", "neighbours"},
-    {"cells", "defaults", "files", "ranking", "workers"},
+    {"cells", "compiled", "defaults", "files", "ranking", "workers"},
     {"errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

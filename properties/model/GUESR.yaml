@@ -1,5 +1,5 @@
 # `auto` is derived from the training rows; docs/guesr.md has the rules. Graph keys are in GraphContrast.yaml.
-MAX_ITEM_LIST_LENGTH: 64
+MAX_ITEM_LIST_LENGTH: auto
 
 hidden_size: 64
 inner_size: 128               # width of the Transformer's feed-forward network
@@ -10,6 +10,7 @@ attn_dropout_prob: 0.0
 initializer_range: 0.02
 recency_weight: auto          # of the prefix's recency-weighted mean in the Transformer's input
 graph_neighbours: 20          # strongest edges that feed an item's vector; 0 for no graph layer
+attribute_weight: 0.0         # of the mean embedding of an item's attribute values in its vector
 
 n_interests: 2                # R
 routing_rounds: 2             # T
@@ -17,10 +18,13 @@ interest_residual: true       # add the last sequential pattern to each interest
 user_weight: 0.1              # of the user vector in Eq. 6
 
 loss_type: CE                 # sampled softmax; BCE is Eq. 8
-n_negatives: 512              # in each pool; a run of a step's targets shares one
+n_negatives: 256              # in each pool; a run of a step's targets shares one
 negative_power: 0.5           # negatives are drawn by this power of popularity
+bucket_negatives: 0.6         # share of a pool drawn from the buckets of its queries' items
+bucket_distance_weight: 1.0   # those negatives are best from buckets that follow the vectors alone
 mask_seen_negatives: auto     # a user's earlier items are no negatives
 lookahead_weight: auto        # of the items after a target, as further positives
+earliness_weight: auto        # of the learned shift for targets long before their history's end
 prediction_weight: 1.0        # theta_1 of Eq. 9
 train_neg_sample_args: ~
 

@@ -19,6 +19,9 @@ from recbole_guesr.data.splits import PHASES, TEST, TRAIN, VALID, split_rows, wi
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import is_stock
 
+# What `MAX_ITEM_LIST_LENGTH: auto` chooses between.
+SHORT_WINDOW, LONG_WINDOW = 32, 64
+
 
 class Histories(NamedTuple):
     """User u's items, oldest first, are `items[offsets[u] : offsets[u + 1]]`."""
@@ -176,6 +179,8 @@ class RowDataset(LoadedDataset):
 class PrefixDataset(RowDataset, SequentialDataset):
     """The dataset of sequential models: each row is a target with the padded prefix before it."""
 
+    max_item_list_len: Any
+
     def __getitem__(self, index: Any, join: bool = True) -> Interaction:
         rows = self.inter_feat[index].padded()
         return self.join(rows) if join else rows
@@ -207,6 +212,10 @@ class PrefixDataset(RowDataset, SequentialDataset):
             raise UserError(
                 f"No user of {self.dataset_name} has two training rows, so there is nothing to learn."
             )
+        if self.max_item_list_len == "auto":
+            mean_length = len(users) / (len(users) - len(ends))
+            self.max_item_list_len = SHORT_WINDOW if mean_length <= SHORT_WINDOW / 2 else LONG_WINDOW
+            self.config["MAX_ITEM_LIST_LENGTH"] = self.max_item_list_len
         return self._prefixes(None, rows, ends)
 
     def _held_out_rows(self, rows: Interaction) -> PrefixRows:

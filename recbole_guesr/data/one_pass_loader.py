@@ -34,6 +34,4 @@ class OnePassDataLoader(PackedDataLoader):
             pool=NegativePool(items, self._dataset.item_num, settings.n_negatives, settings.negative_power),
             exclude_seen=settings.mask_seen_negatives and bool(self.config["exclude_seen"]),
             lookahead=settings.lookahead_weight,
-            holdout=None,
-            contrast=None,
         )

@@ -1,10 +1,10 @@
 """GUESR's training loader: packed sequences, shared negatives, graph views and bucket negatives."""
 
 from collections.abc import Iterator
-from logging import getLogger
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from recbole.config import Config
@@ -36,10 +36,11 @@ class PackedBatches:
         pool: NegativePool,
         exclude_seen: bool,
         lookahead: float,
-        holdout: EdgeHoldout | None,
-        contrast: ContrastSampler | None,
+        buckets: Buckets | None = None,
+        holdout: EdgeHoldout | None = None,
+        contrast: ContrastSampler | None = None,
     ) -> None:
-        self.items, self.offsets, self.lookahead = items, offsets, lookahead
+        self.items, self.offsets, self.lookahead, self.buckets = items, offsets, lookahead, buckets
         self.pool, self.exclude_seen, self.holdout, self.contrast = pool, exclude_seen, holdout, contrast
         per_user = (np.diff(offsets) - 1).clip(min=0)
         self.n_targets = int(per_user.sum())
@@ -55,24 +56,33 @@ class PackedBatches:
 
     def epoch(self, rng: np.random.Generator) -> Iterator[dict[str, NDArray]]:
         """Batches that hold every target once, over all workers. Each worker has its own negatives."""
-        self.pool.shuffle(rng)
-        own_rows = cut_rows(self.offsets, self.width, rng, workers.rank(), workers.count())
+        self.pool.shuffle(rng, np.append(0, self.buckets.current.numpy()) if self.buckets else None)
+        rows = cut_rows(self.offsets, self._users_by_bucket(rng), self.width)
+        own = np.array_split(rng.permutation(len(rows)), workers.count())[workers.rank()]
         if workers.rank():
             rng = rng.spawn(workers.rank())[-1]
-        for rows in np.array_split(own_rows, len(self)):
-            yield self._batch(TargetRows.of(rows, self.offsets), rng)
+        for step in np.array_split(own, len(self)):
+            yield self._batch(TargetRows.of(rows[np.sort(step)], self.offsets), rng)
+
+    def _users_by_bucket(self, rng: np.random.Generator) -> NDArray:
+        """In random order within the bucket of a random item of theirs, so that a pool serves few buckets."""
+        users = rng.permutation(np.flatnonzero(np.diff(self.offsets) > 1))
+        typical = self.items[rng.integers(self.offsets[users], self.offsets[users + 1])]
+        return users[self.pool.buckets[typical].argsort(kind="stable")]
 
     def _batch(self, rows: TargetRows, rng: np.random.Generator) -> dict[str, NDArray]:
-        draws = [self.pool.sample(rng) for _ in range(self.pool.count_for(len(rows.targets)))]
-        pools, corrections = map(np.stack, zip(*draws, strict=True))
-        inputs, targets = rows.spread(self.items[rows.targets - 1]), self.items[rows.targets]
-        touched, slots = np.unique(np.concatenate([inputs.ravel(), targets, *pools]), return_inverse=True)
+        before, targets = self.items[rows.targets - 1], self.items[rows.targets]
+        runs = np.array_split(before, self.pool.count_for(len(targets)))
+        pools, corrections = map(np.stack, zip(*(self.pool.sample(rng, run) for run in runs), strict=True))
+        inputs = rows.spread(before)
+        slots, touched = pd.factorize(np.concatenate([inputs.ravel(), targets, *pools]))
         batch = {
             "touched": touched,
             "slots": slots,
             "positions": rows.positions,
             "cells": rows.cells,
             "users": rows.users,
+            "rows_after": self.offsets[rows.users + 1] - 1 - rows.targets,
             "weights": rows.weights_ahead(self.lookahead),
             "corrections": corrections,
             "excluded": np.concatenate(list(self._excluded(rows, pools))),
@@ -107,8 +117,6 @@ class PackedDataLoader(AbstractDataLoader):
         self.sample_size = 1
         super().__init__(config, dataset, sampler, shuffle=shuffle)
         self.sample_size = self.batches.n_targets
-        if self.buckets and not self.buckets.from_attribute:
-            getLogger().info("No coarse item attribute was found, so the buckets come from k-means alone.")
 
     def _make_batches(self) -> PackedBatches:
         raise NotImplementedError
@@ -120,8 +128,8 @@ class PackedDataLoader(AbstractDataLoader):
 
     @property
     def buckets(self) -> Buckets | None:
-        """The buckets behind the contrastive negatives, for the trainer to refresh."""
-        return self.batches.contrast.buckets if self.batches.contrast else None
+        """The buckets behind both kinds of negatives, for the trainer to refresh."""
+        return self.batches.buckets
 
     def __len__(self) -> int:
         return len(self.batches)

@@ -12,11 +12,11 @@ from recbole_guesr import workers
 from recbole_guesr.data.datasets import RowDataset
 from recbole_guesr.data.splits import PHASES
 from recbole_guesr.errors import UserError
+from recbole_guesr.ranking import Pairs
+from recbole_guesr.sequence.packing import concatenated_ranges
 
-SCORES_PER_BLOCK = 1 << 21
+SCORES_PER_BLOCK = 1 << 22
 MIN_QUERIES_PER_BLOCK = 32
-
-Pairs = tuple[Tensor, Tensor]
 
 
 class RankingDataLoader(FullSortEvalDataLoader):
@@ -45,7 +45,7 @@ class RankingDataLoader(FullSortEvalDataLoader):
         own = self._own_queries[index]
         users = self.users[own]
         queries = self.transform(self._dataset, self.queries[torch.from_numpy(own)])
-        return queries, self._hidden(users), *_pairs(self.relevant[users])
+        return queries, self._hidden(users), *_pairs(self.relevant, users)
 
     def _init_batch_size_and_step(self) -> None:
         fitting = max(SCORES_PER_BLOCK // self._dataset.item_num, MIN_QUERIES_PER_BLOCK)
@@ -55,7 +55,7 @@ class RankingDataLoader(FullSortEvalDataLoader):
     def _hidden(self, users: np.ndarray) -> Pairs | Tensor | None:
         if self.candidates is not None:
             return torch.from_numpy(~self.candidates[users].toarray())
-        return _pairs(self.seen[users]) if self.config["exclude_seen"] else None
+        return _pairs(self.seen, users) if self.config["exclude_seen"] else None
 
     def _sample_candidates(self, mode: dict) -> csr_matrix | None:
         """Under uniN and popN, the relevant items and N negatives for each: the same for every model."""
@@ -77,6 +77,8 @@ class RankingDataLoader(FullSortEvalDataLoader):
         return candidates > self.seen if self.config["exclude_seen"] else candidates
 
 
-def _pairs(matrix: csr_matrix) -> Pairs:
-    rows, columns = matrix.nonzero()
-    return torch.from_numpy(rows).long(), torch.from_numpy(columns).long()
+def _pairs(matrix: csr_matrix, users: np.ndarray) -> Pairs:
+    """`matrix[users].nonzero()`, without scipy's overhead."""
+    counts = matrix.indptr[users + 1] - matrix.indptr[users]
+    columns = matrix.indices[concatenated_ranges(matrix.indptr[users], counts)]
+    return torch.from_numpy(np.arange(len(users)).repeat(counts)), torch.from_numpy(columns).long()

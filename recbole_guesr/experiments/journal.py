@@ -16,6 +16,7 @@ from recbole_guesr.experiments.snapshots import Snapshot
 from recbole_guesr.files import remove_drafts
 from recbole_guesr.host.checkpoints import load_checkpoint, plain, save_checkpoint, unique_time
 from recbole_guesr.host.layers import model_defaults
+from recbole_guesr.host.migration import migrated
 from recbole_guesr.registration import register
 
 SUFFIX = ".resume"
@@ -96,6 +97,7 @@ def _read_latest(place: Path) -> Journal | None:
     if contents.pop("format_version") > FORMAT_VERSION:
         raise UserError(f"{path} comes from a newer release. Upgrade recbole-guesr.")
     journal = Journal(path, **contents)
+    journal.settings = migrated(journal.settings)
     for suffix in (SUFFIX, ".pth", ".json"):
         remove_drafts(path.with_suffix(suffix))
     return journal

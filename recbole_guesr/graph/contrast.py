@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recbole_guesr.graph.buckets import Buckets
+from recbole_guesr.graph.sums import weighted_sums
 from recbole_guesr.graph.views import ViewSampler, level_sizes, lightgcn_coefficients
 
 
@@ -55,7 +56,7 @@ class ContrastiveLoss(nn.Module):
     def encode(self, table: Tensor, views: Tensor) -> Tensor:
         """The weighted sum of the anchor's LightGCN layers (Eq. 2). [n_items, d], [n, nodes] -> [n, d]."""
         shares = self.layer_logits.softmax(dim=0) @ self.node_coefficients
-        return functional.embedding_bag(views, table, mode="sum", per_sample_weights=shares.expand_as(views))
+        return weighted_sums(table, views, shares.expand_as(views))
 
     def forward(self, table: Tensor, views: Tensor, negatives: Tensor) -> Tensor:
         """The loss of one draw of a `ContrastSampler` on the item embeddings `table`. -> []."""

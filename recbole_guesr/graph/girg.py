@@ -34,6 +34,21 @@ def edge_blocks(edges: sparse.csr_array) -> Iterator[tuple[slice, NDArray]]:
         yield slice(offsets[0], offsets[-1]), np.repeat(np.arange(first, stop), np.diff(offsets))
 
 
+def heaviest_entries(matrix: sparse.csr_array, count: int) -> tuple[NDArray, NDArray]:
+    """Each row's `count` largest entries, of positive float32. -> columns and values, padded with 0."""
+    columns = np.zeros((matrix.shape[0], count), np.int64)
+    values = np.zeros(columns.shape, np.float32)
+    for block, rows in edge_blocks(matrix):
+        # Positive floats order as their bits do, so one integer sorts by row and then by falling value.
+        keys = (rows << 32) - matrix.data[block].view(np.int32)
+        rank = np.arange(block.start, block.stop) - matrix.indptr[rows]
+        kept = rank < count
+        chosen = block.start + keys.argsort(kind="stable")[kept]
+        columns[rows[kept], rank[kept]] = matrix.indices[chosen]
+        values[rows[kept], rank[kept]] = matrix.data[chosen]
+    return columns, values
+
+
 class ItemGraph:
     """The normalised, thresholded GIRG. Past `MAX_EDGES`, each item keeps an equal share of its strongest.
 
@@ -45,7 +60,8 @@ class ItemGraph:
     def __init__(
         self, items: NDArray, offsets: NDArray, n_items: int, window: int, threshold: float, weighted: bool
     ) -> None:
-        self.window, self.weighted = window, weighted
+        self.window = window
+        self._strongest: dict[int, tuple[NDArray, NDArray]] = {}
         edges = cooccurrence(items, offsets, n_items, window)
         if not weighted:
             edges.data[:] = 1
@@ -61,7 +77,7 @@ class ItemGraph:
             self._keep_strongest(max(MAX_EDGES // n_items, FEWEST_KEPT))
 
     def _keep_strongest(self, count: int) -> None:
-        neighbours, weights = self.strongest(count)
+        neighbours, weights = heaviest_entries(self.edges, count)
         kept = weights > 0
         offsets = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32)
         self.edges = sparse.csr_array(
@@ -69,15 +85,7 @@ class ItemGraph:
         )
 
     def strongest(self, count: int) -> tuple[NDArray, NDArray]:
-        """Each item's `count` heaviest edges. -> neighbours and weights, [n_items, count], padded with 0."""
-        neighbours = np.zeros((self.edges.shape[0], count), np.int64)
-        weights = np.zeros(neighbours.shape, np.float32)
-        for block, sources in edge_blocks(self.edges):
-            # Positive floats order as their bits do, so one integer sorts by row and then by falling weight.
-            keys = (sources << 32) - self.edges.data[block].view(np.int32)
-            rank = np.arange(block.start, block.stop) - self.edges.indptr[sources]
-            kept = rank < count
-            chosen = block.start + keys.argsort(kind="stable")[kept]
-            neighbours[sources[kept], rank[kept]] = self.edges.indices[chosen]
-            weights[sources[kept], rank[kept]] = self.edges.data[chosen]
-        return neighbours, weights
+        """Each item's `count` heaviest edges, found once. -> neighbours and weights, [n_items, count]."""
+        if count not in self._strongest:
+            self._strongest[count] = heaviest_entries(self.edges, count)
+        return self._strongest[count]

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recbole_guesr.compiled import kernel
 from recbole_guesr.graph.girg import ItemGraph
+from recbole_guesr.graph.sums import weighted_sums
 
 OWN_SHARE = 0.6
 NEIGHBOUR_SHARE = 0.8
@@ -31,10 +33,10 @@ class GraphLayer(nn.Module):
         if not self.neighbours.shape[1]:
             return functional.embedding(items, table)
         weights = self.weights[items] if weights is None else weights
-        shares = NEIGHBOUR_SHARE * functional.normalize(weights, p=1)
+        shares = weights * (NEIGHBOUR_SHARE / weights.sum(dim=1, keepdim=True).clamp(min=1e-12))
         shares = functional.pad(shares, (1, 0), value=OWN_SHARE)
-        members = torch.cat([items[:, None], self.neighbours[items]], dim=1)
-        return functional.embedding_bag(members, table, mode="sum", per_sample_weights=shares)
+        members = torch.cat([items[:, None], self.neighbours.index_select(0, items)], dim=1)
+        return weighted_sums(table, members, shares)
 
 
 class EdgeHoldout:
@@ -45,36 +47,39 @@ class EdgeHoldout:
     """
 
     def __init__(self, graph: ItemGraph, count: int) -> None:
-        neighbours, self.weights = graph.strongest(count)
-        self.neighbours = neighbours.astype(np.int32)
-        self._row = np.zeros(len(neighbours), np.int32)
-        self.scale, self.window, self.weighted = graph.scale, graph.window, graph.weighted
+        self.neighbours, self.weights = graph.strongest(count)
+        self.scale, self.window = graph.scale, graph.window
 
     def weights_without(self, touched: NDArray, items: NDArray, targets: NDArray, depths: NDArray) -> NDArray:
-        """Weights of the sorted items `touched`, less the edges from each target back. -> [touched, count].
+        """Weights of the items `touched`, less the edges from each target back. -> [touched, count].
 
         `targets` are indices into the flat histories `items`, and `depths` their places in their own history.
         """
-        sources, ends, steps = self._edges_back(items, targets, depths)
-        found = self.neighbours.take(sources, axis=0) == ends.astype(np.int32)[:, None]
-        edge, slot = np.divmod(np.flatnonzero(found), max(1, found.shape[1]))
-        self._row[touched] = np.arange(len(touched))
-        rows = self._row[sources[edge]].clip(max=len(touched) - 1)
-        # An item that this batch does not touch still has the row of an earlier one.
-        own = (
-            self.scale[sources[edge]]
-            * self.scale[ends[edge]]
-            / steps[edge]
-            * (touched[rows] == sources[edge])
-        )
         full = self.weights.take(touched, axis=0)
-        rest = full.copy()
-        np.subtract.at(rest.reshape(-1), rows * full.shape[1] + slot, own.astype(np.float32))
+        rest, rows = full.copy(), np.full(len(self.weights), -1, np.int32)
+        rows[touched] = np.arange(len(touched))
+        _subtract_edges(rest, rows, self.neighbours, self.scale, items, targets, depths.clip(max=self.window))
         # Rounding leaves crumbs, which the layer's normalisation would blow up.
         return rest * (rest > 1e-4 * full)
 
-    def _edges_back(self, items: NDArray, targets: NDArray, depths: NDArray) -> tuple[NDArray, ...]:
-        """Both directions of each target's edges to the items before it: sources, ends and distances."""
-        target, back = np.nonzero(depths[:, None] > np.arange(self.window))
-        later, earlier = items[targets[target]], items[targets[target] - back - 1]
-        return np.concatenate([later, earlier]), np.concatenate([earlier, later]), np.tile(back + 1, 2)
+
+@kernel
+def _subtract_edges(
+    weights: NDArray,
+    rows: NDArray,
+    neighbours: NDArray,
+    scale: NDArray,
+    items: NDArray,
+    targets: NDArray,
+    reaches: NDArray,
+) -> None:
+    """Item i has the line `rows[i]` of `weights`, or none if that is -1."""
+    for index, target in enumerate(targets):
+        for distance in range(1, reaches[index] + 1):
+            later, earlier = items[target], items[target - distance]
+            share = np.float32(scale[later] * scale[earlier] / distance)
+            for source, end in ((later, earlier), (earlier, later)):
+                row = rows[source]
+                if row >= 0:
+                    for slot in range(neighbours.shape[1]):
+                        weights[row, slot] -= share * np.float32(neighbours[source, slot] == end)

@@ -47,14 +47,14 @@ class ContrastSettings(BaseModel):
             items, offsets, n_items, self.graph_window, self.graph_threshold, self.graph_weighted
         )
 
-    def contrast_sampler(self, graph: ItemGraph, attributes: sparse.csr_array | None) -> ContrastSampler:
-        """What a dataloader draws views and negatives from. `attributes` is [n_items, values] of 0/1."""
-        n_items = graph.edges.shape[0]
-        buckets = None
-        if self.bucket_sampling:
-            buckets = Buckets(n_items, attributes, self.n_buckets, self.bucket_distance_weight)
+    def buckets(self, n_items: int, attributes: sparse.csr_array | None) -> Buckets:
+        """The first buckets. `attributes` is [n_items, values] of 0/1."""
+        return Buckets(n_items, attributes, self.n_buckets, self.bucket_distance_weight)
+
+    def contrast_sampler(self, graph: ItemGraph, buckets: Buckets | None) -> ContrastSampler:
+        """What a dataloader draws views and negatives from."""
         views = ViewSampler(graph.edges, self.view_depth, self.view_fanout)
-        return ContrastSampler(views, buckets, n_items, self.n_anchors)
+        return ContrastSampler(views, buckets, graph.edges.shape[0], self.n_anchors)
 
     def contrastive_loss(self) -> ContrastiveLoss:
         """The module that a model applies to those draws."""

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
+from recbole_guesr.compiled import kernel
+
 
 def level_sizes(depth: int, fanout: int) -> list[int]:
     """The number of nodes at each level of a view, the anchor's first."""
@@ -30,19 +32,20 @@ class ViewSampler:
         """One view of each anchor. [anchors] -> [anchors, nodes]."""
         levels = [anchors[:, None]]
         for _ in range(self.depth):
-            levels.append(self._neighbour(np.repeat(levels[-1], self.fanout, axis=1), rng))
+            nodes = np.repeat(levels[-1], self.fanout, axis=1)
+            _step(nodes.reshape(-1), rng.random(nodes.size), self._starts, self._ends, self._mass)
+            levels.append(nodes)
         return np.concatenate(levels, axis=1)
 
-    def _neighbour(self, nodes: NDArray, rng: np.random.Generator) -> NDArray:
-        linked = self._starts[nodes] < self._starts[nodes + 1]
-        first, stop = self._starts[nodes[linked]], self._starts[nodes[linked] + 1]
-        points = rng.uniform(self._mass[first], self._mass[stop])
-        # Searching in order stays in cache.
-        order, edge = points.argsort(), np.empty(len(points), np.int64)
-        edge[order] = np.searchsorted(self._mass, points[order], side="right") - 1
-        drawn = nodes.copy()
-        drawn[linked] = self._ends[edge.clip(first, stop - 1)]
-        return drawn
+
+@kernel
+def _step(nodes: NDArray, chances: NDArray, starts: NDArray, ends: NDArray, mass: NDArray) -> None:
+    """Move each node along one of its edges. `mass` is the sum of the weights before each edge."""
+    for index, node in enumerate(nodes):
+        first, stop = starts[node], starts[node + 1]
+        if first < stop:
+            point = mass[first] + chances[index] * (mass[stop] - mass[first])
+            nodes[index] = ends[first + np.searchsorted(mass[first + 1 : stop], point, side="right")]
 
 
 def lightgcn_coefficients(depth: int, fanout: int) -> Tensor:

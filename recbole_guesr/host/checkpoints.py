@@ -23,6 +23,7 @@ from scipy import sparse
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import atomic_writer
+from recbole_guesr.host.migration import migrated
 from recbole_guesr.host.patching import wrap
 
 
@@ -94,7 +95,7 @@ def _plain_state(config: Config) -> dict[str, Any]:
 
 def _restore_on_this_machine(config: Config, state: dict[str, Any]) -> None:
     """A model trained on a GPU that this machine lacks runs on its CPU."""
-    vars(config).update(state)
+    vars(config).update(state, final_config_dict=migrated(state["final_config_dict"]))
     if _is_missing_gpu(str(config["device"])):
         config["device"] = torch.device("cpu")
 

@@ -11,22 +11,40 @@ import recbole.trainer.trainer
 import torch
 from recbole.evaluator import Collector
 from recbole.evaluator.collector import DataStruct
+from recbole.trainer import Trainer
 from recbole.utils import case_study
 from torch import Tensor
 from tqdm import tqdm
 
 from recbole_guesr.host.layers import is_stock
 from recbole_guesr.host.patching import wrap
-from recbole_guesr.ranking import hit_table
+from recbole_guesr.ranking import MAX_SCREENED, hit_table
 
 Original = Callable[..., Any]
 
 
 def install() -> None:
+    wrap(Trainer, "_full_sort_batch_eval", _lists_if_enough)
     wrap(Collector, "eval_batch_collect", _collect_hits)
     wrap(Collector, "get_data_struct", _join_blocks)
     wrap(case_study, "full_sort_scores", _scores_under_protocol)
     recbole.trainer.trainer.tqdm = partial(tqdm, leave=False, disable=None)
+
+
+def _lists_if_enough(original: Original, trainer: Trainer, batch: Any) -> Any:
+    """Most metrics need only top-k lists. A model's `best_items` may find those faster than every score."""
+    interaction, hidden, *relevant = batch
+    needs, k = trainer.eval_collector.register.need, max(trainer.config["topk"])
+    if (
+        getattr(trainer.model, "finds_best_items", False)
+        and trainer.device.type == "cpu"
+        and k <= MAX_SCREENED
+        and not (is_stock(trainer.config) or isinstance(hidden, Tensor))
+        and not any(map(needs, ("rec.items", "rec.meanrank", "rec.score")))
+    ):
+        hidden = hidden or (torch.empty(0, dtype=torch.int64),) * 2
+        return interaction, trainer.model.best_items(interaction, hidden, k), *relevant
+    return original(trainer, batch)
 
 
 def _collect_hits(

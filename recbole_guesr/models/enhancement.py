@@ -1,6 +1,5 @@
 """The enhancement module (section 5.4 of the GUESR paper): the GIRG contrastive loss for any backbone."""
 
-from logging import getLogger
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from recbole_guesr.data.datasets import RowDataset
 from recbole_guesr.errors import UserError
 from recbole_guesr.graph.settings import ContrastSettings
 from recbole_guesr.host.settings import read_settings
-from recbole_guesr.models.guesr import GraphContrast
+from recbole_guesr.models.graph_contrast import GraphContrast, first_buckets, item_graph
 
 
 def enhance(backbone: type, name: str | None = None, *, item_embedding: str = "item_embedding") -> type:
@@ -50,15 +49,12 @@ class ContrastiveTask(nn.Module):
     def __init__(self, settings: ContrastSettings, dataset: RowDataset, seed: int) -> None:
         super().__init__()
         self.weight, self.seed = settings.cl_weight, seed
-        graph = settings.graph(*dataset.histories(), dataset.item_num)
-        attributes = dataset.item_attributes() if settings.bucket_sampling else None
-        self.sampler = settings.contrast_sampler(graph, attributes)
+        graph = item_graph(dataset, settings)
+        self.sampler = settings.contrast_sampler(graph, first_buckets(dataset, settings))
         self.loss = settings.contrastive_loss()
         self.register_buffer("steps", torch.tensor(0))
         if self.sampler.buckets:
             self.register_buffer("buckets", self.sampler.buckets.current.clone())
-            if not self.sampler.buckets.from_attribute:
-                getLogger().info("No coarse item attribute, so buckets come from k-means alone.")
 
     def refresh(self, table: Tensor) -> None:
         """Move items between buckets by their present embeddings (Eq. 3). table [n_items, d]."""

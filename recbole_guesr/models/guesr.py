@@ -11,28 +11,29 @@ from torch import Tensor, nn
 
 from recbole_guesr.data.datasets import RowDataset
 from recbole_guesr.data.packed_loader import PackedBatches, PackedDataLoader
-from recbole_guesr.graph.girg import ItemGraph
+from recbole_guesr.errors import UserError
+from recbole_guesr.graph.attribute_layer import AttributeLayer
 from recbole_guesr.graph.layer import EdgeHoldout, GraphLayer
+from recbole_guesr.models.graph_contrast import GraphContrast, first_buckets, item_graph
 from recbole_guesr.models.guesr_settings import GUESRSettings, resolve_settings
 from recbole_guesr.models.guesr_trainer import GUESRTrainer
+from recbole_guesr.models.screened import Screened
 from recbole_guesr.models.standalone import Standalone
 from recbole_guesr.sequence.losses import binary_cross_entropy, next_item_loss, sampled_softmax
 from recbole_guesr.sequence.negatives import NegativePool
 from recbole_guesr.sequence.network import InterestNetwork
-from recbole_guesr.sequence.precision import training_dtype
+from recbole_guesr.sequence.precision import product_dtype
 from recbole_guesr.sequence.scoring import score_catalogue, score_pairs, to_queries
 
 
-class GraphContrast:
-    """Models that list this among their bases get the defaults in properties/model/GraphContrast.yaml."""
-
-
-def item_graph(dataset: RowDataset, settings: GUESRSettings) -> ItemGraph:
-    """The GIRG of the dataset's training rows, built once."""
-    key = (ItemGraph, settings.graph_window, settings.graph_threshold, settings.graph_weighted)
-    if key not in dataset.derived:
-        dataset.derived[key] = settings.graph(*dataset.histories(), dataset.item_num)
-    return dataset.derived[key]
+def _attribute_layer(dataset: RowDataset, size: int) -> AttributeLayer:
+    attributes = dataset.item_attributes()
+    if attributes is None:
+        raise UserError(
+            f"attribute_weight needs an item attribute, and {dataset.dataset_name} has none. "
+            "Name a column of its .item file with --attribute_field."
+        )
+    return AttributeLayer(attributes, size)
 
 
 class GUESRDataLoader(PackedDataLoader):
@@ -42,22 +43,28 @@ class GUESRDataLoader(PackedDataLoader):
         items, offsets = self._dataset.histories()
         settings, n_items = resolve_settings(self.config, self._dataset), self._dataset.item_num
         graph = item_graph(self._dataset, settings)
+        buckets = (
+            first_buckets(self._dataset, settings)
+            if settings.cl_weight or settings.bucket_negatives
+            else None
+        )
         return PackedBatches(
             items,
             offsets,
             max_length=self.config["MAX_ITEM_LIST_LENGTH"],
             batch_size=settings.train_batch_size,
-            pool=NegativePool(items, n_items, settings.n_negatives, settings.negative_power),
+            pool=NegativePool(
+                items, n_items, settings.n_negatives, settings.negative_power, settings.bucket_negatives
+            ),
             exclude_seen=settings.mask_seen_negatives,
             lookahead=settings.lookahead_weight,
             holdout=EdgeHoldout(graph, settings.graph_neighbours) if settings.graph_neighbours else None,
-            contrast=settings.contrast_sampler(graph, self._dataset.item_attributes())
-            if settings.cl_weight
-            else None,
+            contrast=settings.contrast_sampler(graph, buckets) if settings.cl_weight else None,
+            buckets=buckets,
         )
 
 
-class GUESR(Standalone, GraphContrast, SequentialRecommender):
+class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
     """A Transformer with interest capsules, whose item embeddings also learn a graph contrastive task."""
 
     input_type = InputType.POINTWISE
@@ -73,6 +80,7 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
         self.item_embedding = nn.Embedding(self.n_items, size)
         self.user_embedding = nn.Embedding(dataset.num(self.USER_ID), size, padding_idx=0)
         self.graph_layer = GraphLayer(*item_graph(dataset, settings).strongest(settings.graph_neighbours))
+        self.attribute_layer = _attribute_layer(dataset, size) if settings.attribute_weight else None
         self.network = InterestNetwork(
             size=size,
             inner_size=settings.inner_size,
@@ -87,6 +95,7 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
             residual=settings.interest_residual,
         )
         self.contrast = settings.contrastive_loss()
+        self.earliness = nn.Parameter(torch.zeros(size)) if settings.earliness_weight else None
         self._initialise()
         self._item_vectors: Tensor | None = None
 
@@ -117,18 +126,30 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
 
     def _packed_loss(self, batch: Interaction) -> Tensor:
         positions, cells = batch["positions"], batch["cells"]
-        dtype = training_dtype(self.settings.precision, cells.device)
+        dtype = product_dtype(self.settings.precision, cells.device)
         weights = batch["edge_weights"] if self.settings.graph_neighbours else None
-        vectors = self.graph_layer(self.item_embedding.weight, batch["touched"], weights)
-        vectors = vectors.index_select(0, batch["slots"]).to(dtype)
+        vectors = self._vectors_of(batch["touched"], weights).index_select(0, batch["slots"]).to(dtype)
         inputs, targets, pools = vectors.split([positions.numel(), len(cells), batch["corrections"].numel()])
         with torch.autocast(cells.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             interests = self.network.packed(inputs.view(*positions.shape, -1), positions)
         if len(cells) < positions.numel():
             interests = interests.index_select(1, cells)
-        queries = to_queries(interests.to(dtype), self.user_vectors(batch["users"]).to(dtype))
+        queries = to_queries(interests.to(dtype), self._training_users(batch).to(dtype))
         return self._prediction_loss(
             queries, targets, batch["weights"], pools, batch["excluded"], batch["corrections"]
+        )
+
+    def _training_users(self, batch: Interaction) -> Tensor:
+        """The user vectors, each moved along one learned direction by how early its target comes. -> [n, d].
+
+        That direction takes up what was popular long before the histories end. A recommendation is for
+        the end of a history, where the move is zero.
+        """
+        users = self.user_vectors(batch["users"])
+        if self.earliness is None:
+            return users
+        return users.addmm(
+            self.settings.earliness_weight * batch["rows_after"][:, None].log1p(), self.earliness[None]
         )
 
     def _padded_loss(self, batch: Interaction) -> Tensor:
@@ -136,7 +157,7 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
         excluded = targets[:, None] == torch.arange(1, self.n_items, device=targets.device)
         weights, corrections = vectors.new_ones(1, len(targets)), vectors.new_zeros(1, self.n_items - 1)
         return self._prediction_loss(
-            self._queries(batch), vectors[targets], weights, vectors[1:], excluded, corrections
+            self.queries(batch), vectors[targets], weights, vectors[1:], excluded, corrections
         )
 
     def _prediction_loss(self, *tensors: Tensor) -> Tensor:
@@ -145,11 +166,11 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
 
     def predict(self, interaction: Interaction) -> Tensor:
         """Each row's score for its own item. -> [n]."""
-        return score_pairs(self._queries(interaction), self.item_vectors()[interaction[self.ITEM_ID]])
+        return score_pairs(self.queries(interaction), self.item_vectors()[interaction[self.ITEM_ID]])
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         """Each row's score for every item. -> [n, n_items]."""
-        return score_catalogue(self._queries(interaction), self.item_vectors())
+        return score_catalogue(self.queries(interaction), self.item_vectors())
 
     def user_vectors(self, users: Tensor) -> Tensor:
         """The u of Eq. 6; zero for user 0, who stands for anyone unknown. [n] -> [n, d]."""
@@ -157,13 +178,26 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
 
     def item_vectors(self) -> Tensor:
         """Every item's vector, after the graph layer; computed once for an evaluation. -> [n_items, d]."""
-        table = self.item_embedding.weight
+        device = self.item_embedding.weight.device
         if self.training:
-            return self.graph_layer(table, torch.arange(self.n_items, device=table.device))
-        if self._item_vectors is None or self._item_vectors.device != table.device:
+            return self._vectors_of(torch.arange(self.n_items, device=device))
+        if self._item_vectors is None or self._item_vectors.device != device:
             with torch.no_grad():
-                self._item_vectors = self.graph_layer(table, torch.arange(self.n_items, device=table.device))
+                self._item_vectors = self._vectors_of(torch.arange(self.n_items, device=device))
         return self._item_vectors
+
+    def _vectors_of(self, items: Tensor, edge_weights: Tensor | None = None) -> Tensor:
+        vectors = self.graph_layer(self.item_embedding.weight, items, edge_weights)
+        if self.attribute_layer is None:
+            return vectors
+        return vectors.add(self.attribute_layer(items), alpha=self.settings.attribute_weight)
+
+    @torch.no_grad()
+    def bucket_vectors(self) -> Tensor:
+        """What Eq. 3 clusters. Buckets that supply the prediction's negatives follow its final vectors."""
+        if self.settings.bucket_negatives:
+            return nn.functional.normalize(self.item_vectors())
+        return self.item_embedding.weight
 
     @torch.no_grad()
     def serving_state(self) -> dict[str, Any]:
@@ -176,14 +210,15 @@ class GUESR(Standalone, GraphContrast, SequentialRecommender):
             "max_length": self.max_seq_length,
         }
 
-    def _queries(self, batch: Interaction) -> Tensor:
+    def queries(self, batch: Interaction) -> Tensor:
         interests = self.network(self.item_vectors(), batch[self.ITEM_SEQ], batch[self.ITEM_SEQ_LEN])
         return to_queries(interests, self.user_vectors(batch[self.USER_ID]))
 
-    def train(self, mode: bool = True) -> "GUESR":
+    def forget_vectors(self) -> None:
+        super().forget_vectors()
         self._item_vectors = None
-        return super().train(mode)
 
-    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        self._item_vectors = None
-        return super().load_state_dict(*args, **kwargs)
+    @property
+    def finds_best_items(self) -> bool:
+        """Unless a subclass has scores of its own."""
+        return type(self).full_sort_predict is GUESR.full_sort_predict

@@ -33,6 +33,7 @@ class GUESRSettings(ContrastSettings):
     initializer_range: Annotated[float, Field(gt=0)]
     recency_weight: Weight | Auto
     graph_neighbours: Annotated[int, Field(ge=0, le=256)]
+    attribute_weight: Weight
     n_interests: Annotated[int, Field(ge=1, le=16)]
     routing_rounds: Annotated[int, Field(ge=1, le=10)]
     interest_residual: bool
@@ -40,8 +41,10 @@ class GUESRSettings(ContrastSettings):
     loss_type: Literal["CE", "BCE"]
     n_negatives: Annotated[int, Field(ge=1, le=16_384)]
     negative_power: Annotated[float, Field(ge=0, le=1)]
+    bucket_negatives: Rate
     mask_seen_negatives: bool | Auto
     lookahead_weight: Weight | Auto
+    earliness_weight: Weight | Auto
     prediction_weight: Annotated[float, Field(gt=0)]
     train_batch_size: Annotated[int, Field(ge=1, le=65_536)] | Auto
     learner: Annotated[str, Field(pattern=r"(?i)^(adam|adamw|sgd|adagrad|rmsprop)$")]
@@ -70,6 +73,7 @@ def derived_settings(dataset: RowDataset, config: Config) -> dict[str, Any]:
         "hidden_dropout_prob": between(0.5, 0.1),
         "recency_weight": between(2, 0),
         "lookahead_weight": between(0.5, 0),
+        "earliness_weight": 2.0 if config["eval_args"]["order"] == "TO" else 0.0,
         "mask_seen_negatives": bool(config["exclude_seen"] and density > 0.5),
         "train_batch_size": batch_size(n_targets, dataset.user_num + dataset.item_num),
         "weight_decay": between(0.5, 0.1) if config["learner"].lower() == "adamw" else 0.0,

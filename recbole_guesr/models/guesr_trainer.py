@@ -3,6 +3,7 @@
 from logging import getLogger
 from typing import Any
 
+import torch
 from recbole.config import Config
 from recbole.trainer import Trainer
 from torch import optim
@@ -20,6 +21,9 @@ class GUESRTrainer(Trainer):
         self.average = WeightAverage(model.parameters(), config["average_share"])
         self.optimizer.register_step_post_hook(lambda *_: self.average.update())
         self.buckets: Buckets | None = None
+        # glibc holds on to twice the largest block that it has freed, up to this size. With less, each
+        # step would hand its gradients' pages back to the system and fault them in again.
+        torch.empty(31 << 20, dtype=torch.uint8)
 
     def summary(self) -> dict[str, object]:
         """The buckets of the last epoch."""
@@ -42,7 +46,7 @@ class GUESRTrainer(Trainer):
         train_data.epoch = epoch_idx
         self.buckets = train_data.buckets
         if self.buckets:
-            self.buckets.refresh(self.model.item_embedding.weight)
+            self.buckets.refresh(self.model.bucket_vectors())
             getLogger().debug("Buckets in epoch %d: %s", epoch_idx + 1, self.summary())
         with self.average.training():
             loss = super()._train_epoch(train_data, epoch_idx, *args, **kwargs)

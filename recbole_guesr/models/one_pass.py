@@ -1,9 +1,10 @@
 """The `one-pass` variant: RecBole's SASRec and GRU4Rec, trained on every position of packed sequences.
 
-The modules, the parameters and the ranking are RecBole's. Without the variant, so is everything else.
+The modules, the parameters and the scores are RecBole's. Without the variant, so is everything else.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from recbole.config import Config
@@ -13,12 +14,17 @@ from recbole.model.abstract_recommender import SequentialRecommender
 from torch import Tensor
 
 from recbole_guesr.data.one_pass_loader import OnePassDataLoader
+from recbole_guesr.models.screened import Screened
 from recbole_guesr.sequence.losses import next_item_loss, sampled_softmax
-from recbole_guesr.sequence.packing import prefix_mask
+from recbole_guesr.sequence.packing import pack_padded, prefix_mask
 
 
-class OnePass(SequentialRecommender):
+class OnePass(Screened, SequentialRecommender):
     """Goes ahead of a backbone that can encode packed rows. Its name selects properties/variant/OnePass/."""
+
+    def __init__(self, config: Config, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        self.finds_best_items = self.choose_train_loader(config) is not None
 
     @staticmethod
     def choose_train_loader(config: Config) -> type | None:
@@ -27,6 +33,13 @@ class OnePass(SequentialRecommender):
     def packed_states(self, inputs: Tensor, positions: Tensor) -> Tensor:
         """The state after each cell's prefix. [rows, width, d], [rows, width] -> [rows * width, d]."""
         raise NotImplementedError
+
+    def queries(self, batch: Interaction) -> Tensor:
+        items, positions, cells = pack_padded(batch[self.ITEM_SEQ], batch[self.ITEM_SEQ_LEN])
+        return self.packed_states(self.item_embedding(items), positions)[None, cells]
+
+    def item_vectors(self) -> Tensor:
+        return self.item_embedding.weight
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         if self.ITEM_SEQ in interaction:

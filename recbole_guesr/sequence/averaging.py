@@ -6,6 +6,9 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+# Neighbouring steps hardly differ, so a long average takes in only one of this many.
+STRIDE = 6
+
 
 class WeightAverage:
     """Outside `training()` the parameters hold the average, so that is what is evaluated and saved.
@@ -35,8 +38,11 @@ class WeightAverage:
     @torch.no_grad()
     def update(self) -> None:
         """Take in the weights of one more step."""
-        for average, parameter in zip(self.stored, self.parameters, strict=True):
-            average.lerp_(parameter, 1 / (1 + self.share * self.steps))
+        reach = 1 + self.share * self.steps
+        stride = STRIDE if reach >= STRIDE**2 else 1
+        if self.steps % stride == 0:
+            for average, parameter in zip(self.stored, self.parameters, strict=True):
+                average.lerp_(parameter, stride / reach)
         self.steps += 1
 
     @torch.no_grad()

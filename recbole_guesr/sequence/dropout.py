@@ -1,23 +1,33 @@
 """Dropout with cheap masks."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor, nn
 
+_STARTS = 1 << 16
 
-class ByteDropout(nn.Module):
-    """Dropout that spends one random byte on an element, so its rate is rounded to a multiple of 1/256.
 
-    On a CPU, drawing torch's own mask takes longer than the matrix products around it.
+class StripDropout(nn.Module):
+    """Dropout whose mask is a piece of one long random strip, cut at a random place.
+
+    On a CPU, drawing a new mask takes longer than the matrix products around it.
     """
 
     def __init__(self, rate: float) -> None:
         super().__init__()
-        self.dropped = min(round(rate * 256), 255)
+        self.rate = rate
 
     def forward(self, values: Tensor) -> Tensor:
-        if not (self.training and self.dropped):
+        if not (self.training and self.rate):
             return values
-        words = torch.empty(-(-values.numel() // 8), dtype=torch.int64, device=values.device)
-        noise = words.random_(-(2**63), None).view(torch.uint8)[: values.numel()]
-        kept = noise.ge_(self.dropped).view(values.shape).to(values.dtype)
-        return values * kept.mul_(256 / (256 - self.dropped))
+        length = _STARTS + (1 << values.numel().bit_length())
+        strip, start = _strip(self.rate, length, values.dtype, values.device), int(torch.randint(_STARTS, ()))
+        return values * strip[start : start + values.numel()].view(values.shape)
+
+
+@lru_cache(maxsize=4)
+def _strip(rate: float, length: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The same in every process, so that a resumed run goes on exactly."""
+    kept = torch.rand(length, generator=torch.Generator().manual_seed(0)) >= rate
+    return (kept / (1 - rate)).to(device, dtype)

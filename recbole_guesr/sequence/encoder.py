@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recbole_guesr.sequence.dropout import ByteDropout
+from recbole_guesr.sequence.dropout import StripDropout
 from recbole_guesr.sequence.packing import distances
+from recbole_guesr.sequence.products import row_products
 
 RECENCY_DECAY = 0.8
 
@@ -27,7 +28,7 @@ class SelfAttention(nn.Module):
         self.n_heads = n_heads
         self.project = nn.Linear(size, 3 * size)
         self.merge = nn.Linear(size, size)
-        self.dropout = ByteDropout(dropout)
+        self.dropout = StripDropout(dropout)
         slopes = torch.linspace(1, 0, n_heads + 1)[:-1, None]
         self.distance_bias = nn.Parameter(-slopes * torch.arange(max_length).log1p())
 
@@ -37,8 +38,10 @@ class SelfAttention(nn.Module):
         projected = self.project(states).view(rows, width, 3, self.n_heads, -1)
         queries, keys, values = (part.transpose(1, 2) for part in projected.unbind(2))
         bias = self.distance_bias.index_select(1, distances(width, states.device).abs().flatten())
-        logits = (queries * queries.shape[-1] ** -0.5) @ keys.mT
-        logits = logits + bias.view(-1, width, width).to(logits.dtype) + mask[:, None]
+        logits = row_products(queries, keys)
+        logits = torch.add(
+            bias.view(-1, width, width).to(logits.dtype), logits, alpha=queries.shape[-1] ** -0.5
+        ).add_(mask[:, None])
         mixed = self.dropout(logits.softmax(dim=-1)) @ values
         return self.merge(mixed.transpose(1, 2).reshape(rows, width, size))
 
@@ -51,7 +54,7 @@ class TransformerLayer(nn.Module):
         self.attention = attention
         self.widen, self.narrow = nn.Linear(size, inner_size), nn.Linear(inner_size, size)
         self.attention_norm, self.output_norm = nn.LayerNorm(size), nn.LayerNorm(size)
-        self.dropout = ByteDropout(dropout)
+        self.dropout = StripDropout(dropout)
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         states = self.attention_norm(states + self.dropout(self.attention(states, mask)))
@@ -76,7 +79,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.recency_weight = recency_weight
         self.input_norm = nn.LayerNorm(size)
-        self.dropout = ByteDropout(dropout)
+        self.dropout = StripDropout(dropout)
         self.layers = nn.ModuleList(
             TransformerLayer(
                 SelfAttention(size, n_heads, max_length, attention_dropout), size, inner_size, dropout

@@ -1,13 +1,33 @@
 """Interest capsules, routed over every prefix in one pass."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+
+from recbole_guesr.sequence.products import row_products
 
 
 def squash(vectors: Tensor) -> Tensor:
     """Shrink each vector to a length below one, keeping its direction (Eq. 4). [..., d] -> [..., d]."""
-    squared = (vectors * vectors).sum(dim=-1, keepdim=True).float()
-    return vectors * ((squared + 1e-12).sqrt() / (1 + squared)).to(vectors.dtype)
+    return _Squash.apply(vectors)
+
+
+class _Squash(torch.autograd.Function):
+    """Autograd's own gradient takes twice the passes over the vectors."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor) -> Tensor:
+        squared = (vectors * vectors).sum(dim=-1, keepdim=True).float() + 1e-12
+        factor = squared.sqrt() / (1 + squared)
+        slope = factor * (1 - squared) / (squared * (1 + squared))
+        ctx.save_for_backward(vectors, factor.to(vectors.dtype), slope.to(vectors.dtype))
+        return vectors * factor.to(vectors.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        vectors, factor, slope = ctx.saved_tensors
+        return (grads[0] * factor).addcmul_(vectors, slope * (grads[0] * vectors).sum(dim=-1, keepdim=True))
 
 
 def route(patterns: Tensor, queries: Tensor, mask: Tensor, rounds: int) -> Tensor:
@@ -19,7 +39,7 @@ def route(patterns: Tensor, queries: Tensor, mask: Tensor, rounds: int) -> Tenso
     outputs = None
     for _ in range(rounds):
         queries = queries if outputs is None else queries + outputs
-        agreement = (queries.flatten(1, 2) @ patterns.mT).unflatten(1, queries.shape[1:3])
+        agreement = row_products(queries.flatten(1, 2), patterns).unflatten(1, queries.shape[1:3])
         coupling = (agreement + mask[:, :, None]).softmax(dim=-1)
         outputs = squash(coupling.flatten(1, 2) @ patterns).view_as(queries)
     assert outputs is not None
@@ -46,5 +66,5 @@ class InterestCapsules(nn.Module):
         size = patterns.shape[-1]
         queries = (self.start(lasts) * size**-0.5).unflatten(-1, (-1, size))
         capsules = route(patterns, queries, mask, self.rounds).flatten(0, 1).unbind(1)
-        interests = torch.stack([layer(part) for layer, part in zip(self.outputs, capsules, strict=True)])
-        return interests.relu() + lasts.flatten(0, 1) if self.residual else interests.relu()
+        interests = [layer(part).relu() for layer, part in zip(self.outputs, capsules, strict=True)]
+        return torch.stack([each + lasts.flatten(0, 1) for each in interests] if self.residual else interests)

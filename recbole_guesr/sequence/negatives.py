@@ -18,31 +18,51 @@ def inclusion_probabilities(weights: NDArray, size: int) -> NDArray:
 
 
 class NegativePool:
-    """Draws distinct items by a power of their popularity. A pool as large as the catalogue is all of it."""
+    """Draws items by a power of their popularity. A pool as large as the catalogue is all of it.
 
-    def __init__(self, items: NDArray, n_items: int, size: int, power: float) -> None:
+    Given buckets, `bucket_share` of a pool comes from those of its queries' items. Their real rivals are
+    there, and the correction keeps the estimate of the softmax's sum unbiased.
+    """
+
+    def __init__(
+        self, items: NDArray, n_items: int, size: int, power: float, bucket_share: float = 0
+    ) -> None:
         self.size = min(size, n_items - 1)
+        self.bucket_share = bucket_share if self.size < n_items - 1 else 0
         weights = np.bincount(items, minlength=n_items)[1:].clip(min=1).astype(np.float64) ** power
         self.inclusion = np.concatenate([[0], inclusion_probabilities(weights, self.size)])
-        self._arrange(np.arange(1, n_items))
 
-    def shuffle(self, rng: np.random.Generator) -> None:
-        """Change which items tend to be drawn together."""
-        self._arrange(1 + rng.permutation(len(self.inclusion) - 1))
-
-    def _arrange(self, order: NDArray) -> None:
-        self._order, self._mass = order, np.cumsum(self.inclusion[order])
+    def shuffle(self, rng: np.random.Generator, buckets: NDArray | None = None) -> None:
+        """Begin an epoch: change which items tend to be drawn together. `buckets` is [n_items]."""
+        self.buckets = (
+            buckets if buckets is not None and self.bucket_share else np.zeros_like(self.inclusion, int)
+        )
+        order = 1 + rng.permutation(len(self.inclusion) - 1)
+        self._order = order[self.buckets[order].argsort(kind="stable")]
+        self._mass = np.cumsum(self.inclusion[self._order])
+        self._bucket_mass = np.bincount(self.buckets, self.inclusion)
 
     def count_for(self, n_targets: int) -> int:
         """How many pools a step's targets are divided among."""
         whole_catalogue = self.size == len(self._order)
         return 1 if whole_catalogue else min(-(-n_targets // TARGETS_PER_POOL), MAX_POOLS)
 
-    def sample(self, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-        """Systematic sampling. -> sorted items [size], and the log-Q correction to add to their scores."""
-        places = np.searchsorted(self._mass[:-1], rng.random() + np.arange(self.size), side="right")
-        pool = np.sort(self._order[places])
-        return pool, -np.log(self.inclusion[pool]).astype(np.float32)
+    def sample(self, rng: np.random.Generator, inputs: NDArray) -> tuple[NDArray, NDArray]:
+        """Systematic sampling, for queries that end in `inputs`. -> sorted items and log-Q correction [size].
+
+        A popular item of a favoured bucket may come more than once.
+        """
+        mass = self._bucket_mass
+        favoured = np.bincount(self.buckets[inputs], minlength=len(mass)) * (self.size / len(inputs))
+        draws = mass + self.bucket_share * (favoured - mass)
+        points = np.interp(rng.random() + np.arange(self.size), _edges(draws), _edges(mass))
+        pool = np.sort(self._order[np.searchsorted(self._mass[:-1], points, side="right")])
+        expected = self.inclusion[pool] * draws[self.buckets[pool]] / mass[self.buckets[pool]]
+        return pool, -np.log(expected).astype(np.float32)
+
+
+def _edges(sizes: NDArray) -> NDArray:
+    return np.concatenate([[0], sizes.cumsum()])
 
 
 def seen_in_pool(items: NDArray, targets: NDArray, depths: NDArray, pool: NDArray) -> NDArray:
@@ -62,4 +82,4 @@ def seen_in_pool(items: NDArray, targets: NDArray, depths: NDArray, pool: NDArra
     first_met = np.full((len(opens), len(pool)), never, np.int16)
     np.minimum.at(first_met.reshape(-1), segment * len(pool) + column[drawn], met_at)
     places = (targets - targets[opens].repeat(counts)).astype(np.int16)
-    return first_met.repeat(counts, axis=0) <= places[:, None]
+    return first_met[:, np.searchsorted(pool, pool)].repeat(counts, axis=0) <= places[:, None]

@@ -19,19 +19,14 @@ def concatenated_ranges(starts: NDArray, lengths: NDArray) -> NDArray:
     return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
 
 
-def cut_rows(
-    offsets: NDArray, width: int, rng: np.random.Generator, shard: int = 0, shards: int = 1
-) -> NDArray:
-    """One epoch's targets, as indices into the flat histories. -> [rows, width], padded with 0.
+def cut_rows(offsets: NDArray, users: NDArray, width: int) -> NDArray:
+    """The targets of `users`, as indices into the flat histories. -> [rows, width], padded with 0.
 
-    Every item but each history's first appears once. Histories are laid end to end in random order and cut
-    every `width` targets, so a long one is cut at other places in each epoch. Rows come in random order.
-    Workers that draw alike each keep one `shard` of the rows, and so of the users.
+    Every item but each history's first appears once. Histories are laid end to end and cut every `width`
+    targets, so in another order a long one is cut at other places.
     """
-    users = rng.permutation(np.flatnonzero(np.diff(offsets) > 1))
     stream = concatenated_ranges(offsets[users] + 1, offsets[users + 1] - offsets[users] - 1)
-    rows = np.pad(stream, (0, -len(stream) % width)).reshape(-1, width)
-    return rng.permutation(np.array_split(rows, shards)[shard])
+    return np.pad(stream, (0, -len(stream) % width)).reshape(-1, width)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
-"""The number type of training's matrix products."""
+"""The number type of the matrix products that need not be exact."""
 
 import torch
 
 
-def training_dtype(precision: str, device: torch.device) -> torch.dtype:
+def product_dtype(precision: str, device: torch.device) -> torch.dtype:
     """`auto` is bfloat16 where the hardware computes in it, which is about four times as fast."""
     if precision != "auto":
         return getattr(torch, precision)

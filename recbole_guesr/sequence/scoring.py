@@ -21,8 +21,8 @@ def block_rows(n_columns: int, device: torch.device) -> int:
 
 def to_queries(interests: Tensor, users: Tensor) -> Tensor:
     """Interests [interests, n, d] and user vectors [n, d] -> queries [interests, n, d]."""
-    others, last = interests.split([len(interests) - 1, 1])
-    return torch.cat([last + users, others - last])
+    *others, last = interests.unbind()
+    return torch.stack([last + users, *(other - last for other in others)])
 
 
 def attend(gaps: Tensor) -> Tensor:

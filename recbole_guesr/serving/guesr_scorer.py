@@ -1,14 +1,20 @@
 """GUESR's scores from a model file: the network and the final vectors, with no graph and no Config."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_guesr.ranking import Lists
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.scoring import score_catalogue, to_queries
 from recbole_guesr.serving.model_file import ModelFile
-from recbole_guesr.serving.queries import Queries
+from recbole_guesr.serving.queries import Filter, Queries
+
+if TYPE_CHECKING:
+    from recbole_guesr.sequence.screening import Screen
 
 
 class GUESRScorer:
@@ -36,10 +42,22 @@ class GUESRScorer:
         """-> [n, items]."""
         return score_catalogue(to_queries(*self.encode(queries)), self.item_vectors)
 
+    def screened(self, queries: Queries, rules: Filter, k: int) -> Lists:
+        """The exact top k, for rules with no `allowed` items."""
+        rows, items = (queries.owners(), queries.items) if rules.exclude_seen else np.zeros((2, 0), np.int64)
+        seen = torch.from_numpy(rows), torch.from_numpy(items)
+        return self._screen.best(to_queries(*self.encode(queries)), seen, k, torch.from_numpy(rules.excluded))
+
     def similarities(self, queries: Queries) -> Tensor:
         """The cosine of each query's one item with every item. -> [n, items]."""
         items = torch.from_numpy(queries.items)
         return (self.item_vectors[items] / self._norms[items, None] @ self.item_vectors.T).div_(self._norms)
+
+    @cached_property
+    def _screen(self) -> "Screen":
+        from recbole_guesr.sequence.screening import Screen  # imports numba
+
+        return Screen(self.item_vectors)
 
     @cached_property
     def _norms(self) -> Tensor:

@@ -2,24 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from recbole_guesr.data.datasets import Histories
-from recbole_guesr.ranking import top_k
+from recbole_guesr.ranking import Lists, top_k
 from recbole_guesr.sequence.packing import concatenated_ranges
 
 SCORES_AT_ONCE = 1 << 25
-
-
-class Lists(NamedTuple):
-    """Each query's best items, best first. Both [n, k]; a score of -inf marks a place left empty."""
-
-    scores: Tensor
-    items: Tensor
 
 
 @dataclass(frozen=True)
@@ -84,7 +76,7 @@ class Filter:
         if self.exclude_seen:
             scores[torch.from_numpy(queries.owners()), torch.from_numpy(queries.items)] = -torch.inf
         if self.allowed is None:
-            return Lists(*top_k(scores, k))
+            return top_k(scores, k)
         allowed = torch.from_numpy(self.allowed)
         values, places = top_k(scores.index_select(1, allowed), k)
         return Lists(values, allowed[places])

@@ -13,13 +13,16 @@ import torch
 from torch import Tensor
 
 from recbole_guesr.errors import UserError
+from recbole_guesr.ranking import MAX_SCREENED, Lists
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
 from recbole_guesr.serving.ids import IdMap, Ids, as_texts, is_one_id, listing
 from recbole_guesr.serving.model_file import ModelFile, read_model_file
-from recbole_guesr.serving.queries import Filter, Lists, Queries, rank_exactly
+from recbole_guesr.serving.queries import Filter, Queries, rank_exactly
 
 DEFAULT_PROBES = 128
 FEWEST_INDEXED = 1_000
+# Below this many scores, screening saves less time than loading numba takes.
+FEWEST_SCREENED = 1 << 27
 QUERIES_PER_BLOCK = 256
 COLUMNS = ["query", "rank", "item_id", "score"]
 
@@ -95,6 +98,7 @@ class Recommender:
         self._exact = partial(rank_exactly, scorer.scores, len(file.item_ids) + 1)
         self._similar = partial(rank_exactly, scorer.similarities, len(file.item_ids) + 1)
         self._approximate = approximate
+        self._screened = scorer.screened if isinstance(scorer, GUESRScorer) else None
 
     def recommend(
         self,
@@ -119,15 +123,16 @@ class Recommender:
         else:
             names = as_texts(users)
             queries = self._everyone[self._users.required(names, " For a new user, give their history.")]
-        return _joined(self._tables(self._search(rules), names, queries, rules, _count("k", k)))
+        k = _count("k", k)
+        return _joined(self._tables(self._search(queries, rules, k), names, queries, rules, k))
 
     def recommend_all(
         self, k: int = 10, *, exclude_seen: bool = True, allow: Ids | None = None, exclude: Ids | None = None
     ) -> Iterator[pd.DataFrame]:
         """`recommend` for every known user, a few hundred users to a DataFrame."""
         rules = self._filter(exclude_seen, allow, exclude)
-        queries = self._everyone[self._everyone.users[1:]]
-        return self._tables(self._search(rules), self.user_ids, queries, rules, _count("k", k))
+        queries, k = self._everyone[self._everyone.users[1:]], _count("k", k)
+        return self._tables(self._search(queries, rules, k), self.user_ids, queries, rules, k)
 
     def similar_items(
         self, items: Ids, k: int = 10, *, allow: Ids | None = None, exclude: Ids | None = None
@@ -137,9 +142,11 @@ class Recommender:
         queries = Queries.new(list(self._items.required(names)[:, None]))
         return _joined(self._tables(self._similar, names, queries, rules, _count("k", k)))
 
-    def _search(self, rules: Filter) -> Search:
-        """The index's cells may hold none of a few allowed items."""
-        return self._approximate if self._approximate and rules.allowed is None else self._exact
+    def _search(self, queries: Queries, rules: Filter, k: int) -> Search:
+        if rules.allowed is not None:  # the index's cells may hold none of a few allowed items
+            return self._exact
+        screened = k <= MAX_SCREENED and len(queries) * len(self.item_ids) >= FEWEST_SCREENED
+        return self._approximate or (self._screened if screened else None) or self._exact
 
     def _filter(self, exclude_seen: bool, allow: Ids | None, exclude: Ids | None) -> Filter:
         allowed, excluded = (as_texts(() if ids is None else ids) for ids in (allow, exclude))

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_guesr.ranking import Lists
 from recbole_guesr.sequence.scoring import score_pairs, to_queries
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
-from recbole_guesr.serving.queries import Filter, Lists, Queries, rank_exactly
+from recbole_guesr.serving.queries import Filter, Queries, rank_exactly
 
 MAX_FETCH = 1_024  # for one interest; a query that needs more scores every item
 _POINTS_PER_CELL = 40  # that k-means sees

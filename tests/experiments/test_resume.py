@@ -1,6 +1,7 @@
 """A run that is stopped in any way goes on to exactly the result of an unbroken one."""
 
 import errno
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 import torch
 from recbole.trainer import Trainer
 
-from recbole_guesr import UserError, train
+from recbole_guesr import UserError, register, train
 from recbole_guesr.cli import main
 from recbole_guesr.host.checkpoints import load_checkpoint
 from tests.support import rows_of, walks, write_dataset
@@ -124,3 +125,28 @@ def test_a_loss_that_is_not_finite_keeps_the_best_model(monkeypatch):
         train("GUESR", "shop", **SETTINGS)
     (best,) = Path("saved").glob("*.pth")
     assert all(tensor.isfinite().all() for tensor in load_checkpoint(best)["state_dict"].values())
+
+
+@pytest.fixture
+def first_release_run():
+    """Two epochs on generated data. Never replace these files: users hold files like them."""
+    Path("dataset/shop/shop.item").unlink()
+    shutil.copytree(Path(__file__).with_name("format-1"), "saved")
+
+
+def test_a_run_of_format_1_goes_on_under_the_settings_that_it_had(first_release_run):
+    record = train(resume="saved", epochs=4)
+    assert [point["score"] for point in record["valid_curve"][:2]] == [0.7624, 0.7594]
+    assert len(record["valid_curve"]) == 4
+    assert min(point["score"] for point in record["valid_curve"]) > 0.7
+    kept = {"n_negatives": 512, "bucket_negatives": 0, "earliness_weight": 0}
+    assert kept.items() <= record["settings"].items()
+
+
+def test_recbole_opens_a_checkpoint_of_format_1_with_the_scores_that_it_had(first_release_run, monkeypatch):
+    register()
+    from recbole.quick_start import load_data_and_model
+
+    monkeypatch.setattr(sys, "argv", [""])
+    config, model, *_, test = load_data_and_model(str(*Path("saved").glob("*.pth")))
+    assert Trainer(config, model).evaluate(test, load_best_model=False)["ndcg@10"] == 0.8081

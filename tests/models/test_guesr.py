@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from recbole.trainer import Trainer
 
 import recbole_guesr
 from recbole_guesr.errors import UserError
@@ -60,6 +61,8 @@ def test_defaults_learn_the_next_item_and_are_recorded_resolved():
         {"graph_threshold": 1.0},
         {"mask_seen_negatives": True},
         {"lookahead_weight": 0.0},
+        {"earliness_weight": 0.0},
+        {"attribute_weight": 1.0},
         {"average_share": 1.0},
         {"precision": "bfloat16"},
         {"seed": 1},
@@ -118,6 +121,76 @@ def test_no_target_is_a_negative_in_its_own_pool(mask_seen):
     own = torch.cat([targets[:, None] == pool for targets, pool in runs])
     assert batch["excluded"][own].all()
     assert torch.equal(batch["excluded"], own) != mask_seen
+
+
+@pytest.mark.parametrize(("variant", "favoured"), [(None, True), ("no-gcl", True), ("no-bcs", False)])
+def test_pools_favour_the_buckets_of_their_queries(variant, favoured):
+    sequences = {
+        f"u{user}": [f"i{user % 3}{step % 10}" for step in range(user, user + 9)] for user in range(600)
+    }
+    write_dataset(rows_of(sequences), "three", categories={f"i{n:02}": f"c{n // 10}" for n in range(30)})
+    _, (train, *_) = build("three", variant=variant, train_batch_size=5000, n_negatives=9)
+    (batch,) = train
+    named = batch["touched"][batch["slots"]][batch["positions"].numel() :]
+    targets, pools = ((named - 1) // 10).split([len(batch["cells"]), batch["corrections"].numel()])
+    runs = zip(targets.tensor_split(12), pools.view(12, 9), strict=True)
+    alike = torch.cat([run[:, None] == pool for run, pool in runs]).float().mean()
+    assert alike == pytest.approx(0.6 + 0.4 / 3 if favoured else 1 / 3, abs=0.08)
+
+
+def test_earliness_favours_the_items_that_close_histories():
+    """After `fork`, `old` comes more often, but only long before a history's end."""
+    middle = [f"i{step}" for step in range(8)]
+    sequences = {
+        f"u{user}": ["fork", "old", *middle] if user % 3 else [*middle, "fork", "new"] for user in range(300)
+    }
+    write_dataset(rows_of({user: [*items, "x", "y"] for user, items in sequences.items()}), "drift")
+
+    def best(**settings):
+        own = {"MAX_ITEM_LIST_LENGTH": 1, "user_weight": 0.0, "graph_neighbours": 0, "learning_rate": 0.03}
+        path = recbole_guesr.train("GUESR", "drift", **QUICK | own | settings, eval_step=0)["checkpoint"]
+        return recbole_guesr.load(path).recommend(history=["fork"], k=1)["item_id"].item()
+
+    assert (best(), best(earliness_weight=0.0)) == ("new", "old")
+
+
+@pytest.mark.parametrize(("longest", "window"), [(14, 32), (60, 64)])
+def test_the_window_follows_the_length_of_the_histories(longest, window):
+    write_dataset(rows_of(walks(longest=longest)), "lengths")
+    model, (_, valid, _) = build("lengths")
+    assert model.max_seq_length == valid.dataset[torch.arange(2)]["item_id_list"].shape[1] == window
+
+
+def test_attribute_embeddings_need_an_attribute():
+    with pytest.raises(UserError, match="attribute_weight needs an item attribute"):
+        build(attribute_weight=1.0, attribute_field=None)
+
+
+@pytest.mark.parametrize("settings", [{}, {"exclude_seen": False}, {"protocol": "time"}, {"topk": [10, 28]}])
+@pytest.mark.parametrize(
+    ("name", "variant"), [("GUESR", None), ("SASRec", "one-pass"), ("GRU4Rec", "one-pass")]
+)
+def test_screened_lists_give_the_metrics_of_full_scores(name, variant, settings):
+    train, valid, _ = loaders_for(name, variant=variant, **settings)
+    model = train.config.model_class(train.config, train.dataset)
+    trainer, rank_all = Trainer(train.config, model), model.full_sort_predict
+    model.full_sort_predict = None
+    screened = trainer.evaluate(valid, load_best_model=False)
+    model.full_sort_predict = rank_all
+    setattr(trainer.eval_collector.register, "rec.items", True)
+    assert screened == trainer.evaluate(valid, load_best_model=False)
+    assert screened["ndcg@10"] > 0
+
+
+def test_a_subclass_is_ranked_by_its_own_scores():
+    class Oracle(GUESR):
+        def full_sort_predict(self, interaction):
+            return answers[interaction["user_id"]]
+
+    _, (train, valid, _) = build()
+    answers = torch.from_numpy(valid.relevant.toarray()).float()
+    result = Trainer(train.config, Oracle(train.config, train.dataset)).evaluate(valid, load_best_model=False)
+    assert result["ndcg@10"] == 1
 
 
 def test_the_batch_grows_with_the_embedding_tables():

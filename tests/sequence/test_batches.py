@@ -11,7 +11,8 @@ from tests.sequence.support import N_ITEMS, flat, histories
 
 def described(sequences, width):
     items, offsets = flat(sequences)
-    return items, TargetRows.of(cut_rows(offsets, width, np.random.default_rng(0)), offsets)
+    users = np.random.default_rng(0).permutation(np.flatnonzero(np.diff(offsets)))
+    return items, TargetRows.of(cut_rows(offsets, users, width), offsets)
 
 
 @given(histories, st.integers(1, 14))
@@ -52,7 +53,7 @@ def test_packing_keeps_each_padded_sequence_whole(sequences):
     assert unpacked == [each or [0] for each in sequences]
 
 
-@given(histories, st.integers(1, 14), st.sets(st.integers(1, N_ITEMS - 1), min_size=1))
+@given(histories, st.integers(1, 14), st.lists(st.integers(1, N_ITEMS - 1), min_size=1))
 def test_seen_mask_covers_the_whole_past_and_none_of_the_future(sequences, width, pool):
     items, rows = described(sequences, width)
     pool = sorted(pool)
@@ -69,14 +70,29 @@ def test_pool_draws_distinct_items_as_often_as_its_correction_says():
     rng, counts = np.random.default_rng(0), np.zeros(6)
     for _ in range(2000):
         pool.shuffle(rng)
-        items, correction = pool.sample(rng)
+        items, correction = pool.sample(rng, np.array([1]))
         assert len(set(items)) == 3
         assert np.allclose(np.exp(-correction), expected[items])
         counts[items] += 1
     assert counts / 2000 == pytest.approx(expected, abs=0.04)
 
 
+def test_pool_favours_its_inputs_buckets_and_the_correction_undoes_that():
+    pool = NegativePool(np.arange(1, 13).repeat(np.arange(1, 13)), 13, 5, 0.5, bucket_share=0.6)
+    buckets = np.array([0, 5, 0, 2, 5, 0, 2, 5, 0, 2, 5, 0, 2])
+    rng, counts, corrected = np.random.default_rng(0), np.zeros(13), np.zeros(13)
+    for _ in range(3000):
+        pool.shuffle(rng, buckets)
+        items, correction = pool.sample(rng, np.array([1, 4]))
+        np.add.at(counts, items, 1 / 3000)
+        np.add.at(corrected, items, np.exp(correction) / 3000)
+    assert counts[buckets == 5].sum() == pytest.approx(3 + 0.4 * pool.inclusion[buckets == 5].sum(), abs=0.05)
+    assert corrected == pytest.approx([0] + [1] * 12, abs=0.12)
+
+
 def test_a_large_pool_is_the_whole_catalogue():
-    items, correction = NegativePool(np.array([1, 1, 1, 2]), 5, 100, 0.5).sample(np.random.default_rng(0))
+    pool, rng = NegativePool(np.array([1, 1, 1, 2]), 5, 100, 0.5, bucket_share=0.6), np.random.default_rng(0)
+    pool.shuffle(rng, np.arange(5))
+    items, correction = pool.sample(rng, np.array([1]))
     assert items.tolist() == [1, 2, 3, 4]
     assert correction == pytest.approx(0, abs=1e-6)

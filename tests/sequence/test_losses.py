@@ -41,9 +41,11 @@ def test_scores_equal_equation_6(n_interests):
     torch.testing.assert_close(score_pairs(queries, vectors), expected.diagonal())
 
 
+@pytest.mark.parametrize("on_cpu", [True, False], ids=["kernels", "any device"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.04)])
-def test_fused_softmax_and_its_gradients_equal_a_loop(n_interests, dtype, tolerance):
+def test_softmax_and_its_gradients_equal_a_loop(n_interests, dtype, tolerance, on_cpu, monkeypatch):
     """Two pools, for the first six queries and the last five, and three positives for each query."""
+    monkeypatch.setattr(torch.Tensor, "is_cpu", on_cpu)
     tensors, excluded = example(n_interests)
     interests, users, targets, pools = tensors = [*tensors[:3], torch.randn(14, 4, requires_grad=True)]
     corrections, weights = torch.rand(2, 7), torch.rand(3, 11)

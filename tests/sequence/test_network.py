@@ -3,11 +3,12 @@ import torch
 from hypothesis import given
 
 from recbole_guesr.sequence.averaging import WeightAverage
-from recbole_guesr.sequence.dropout import ByteDropout
+from recbole_guesr.sequence.dropout import StripDropout
 from recbole_guesr.sequence.encoder import RECENCY_DECAY, SelfAttention, recency_mean
 from recbole_guesr.sequence.interests import route, squash
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.packing import prefix_mask
+from recbole_guesr.sequence.products import row_products
 from tests.sequence.support import N_ITEMS, histories
 
 ONE_SEGMENT = prefix_mask(torch.arange(5)[None], torch.float32)
@@ -61,6 +62,13 @@ def test_squash_has_a_finite_gradient_at_zero():
     assert zero.grad.isfinite().all()
 
 
+def test_squash_and_row_products_have_the_numerical_gradient():
+    torch.manual_seed(0)
+    first, second = (torch.randn(2, n, 4, dtype=torch.float64, requires_grad=True) for n in (3, 5))
+    assert torch.autograd.gradcheck(row_products, (first, second))
+    assert torch.autograd.gradcheck(squash, first, eps=1e-3, atol=1e-3)
+
+
 def test_attention_equals_torchs_own():
     attention, states = SelfAttention(8, 2, 5, 0.0), torch.randn(1, 5, 8)
     reference = torch.nn.MultiheadAttention(8, 2, batch_first=True)
@@ -81,12 +89,14 @@ def test_recency_mean_weights_items_by_age():
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
-def test_dropout_drops_at_its_rate_in_every_byte_and_keeps_the_mean(rate):
+def test_dropout_drops_at_its_rate_anew_each_time_and_keeps_the_mean(rate):
     torch.manual_seed(0)
-    dropout, ones = ByteDropout(rate), torch.ones(20_001, 8)
+    dropout, ones = StripDropout(rate), torch.ones(20_001, 8)
     dropped = dropout(ones)
     assert (dropped == 0).float().mean(dim=0).tolist() == pytest.approx([rate] * 8, abs=0.015)
     assert dropped.mean().item() == pytest.approx(1, abs=0.03)
+    twice = ((dropped == 0) & (dropout(ones) == 0)).float().mean().item()
+    assert twice == pytest.approx(rate**2, abs=0.015)
     assert torch.equal(dropout.eval()(ones), ones)
 
 
@@ -100,3 +110,14 @@ def test_parameters_hold_the_average_except_while_training(share, expected):
                 weight += 1
                 average.update()
     assert weight.item() == pytest.approx(expected)
+
+
+def test_a_long_average_that_skips_steps_reaches_as_far_back():
+    weight = torch.zeros(1)
+    average, expected = WeightAverage([weight], 0.2), 0
+    with average.training():
+        for step in range(1000):
+            weight += 1
+            average.update()
+            expected += (step + 1 - expected) / (1 + 0.2 * step)
+    assert weight.item() == pytest.approx(expected, rel=0.01)

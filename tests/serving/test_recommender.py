@@ -163,3 +163,12 @@ def test_the_command_prints_no_table_after_a_mistake(flag, trained, capsys):
     printed = capsys.readouterr()
     assert printed.out == ""
     assert "'nobody'" in printed.err
+
+
+@pytest.mark.parametrize("rules", [{}, {"exclude_seen": False, "exclude": ["i3", "i9"]}, {"k": 100}])
+def test_a_large_job_is_screened_and_gives_the_same_lists(rules, trained, monkeypatch):
+    path, _ = trained("GUESR")
+    expected = pd.concat(load(path).recommend_all(**rules))
+    monkeypatch.setattr(recommender, "FEWEST_SCREENED", 0)
+    monkeypatch.setattr(recommender.GUESRScorer, "scores", None)
+    pd.testing.assert_frame_equal(pd.concat(load(path).recommend_all(**rules)), expected, atol=1e-5)

@@ -1,2 +1,2 @@
-# GUESR-BCS of the paper's ablation: contrastive negatives from all other items.
+# GUESR-BCS of the paper's ablation: no buckets, for either kind of negatives.
 bucket_sampling: false

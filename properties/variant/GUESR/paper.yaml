@@ -6,7 +6,10 @@ user_weight: 1.0
 loss_type: BCE
 n_negatives: 64
 negative_power: 0.0
+bucket_negatives: 0.0
+bucket_distance_weight: 0.8
 lookahead_weight: 0.0
+earliness_weight: 0.0
 learner: adam
 weight_decay: 0.000001
 average_share: 0.0

@@ -1,0 +1,2 @@
+# Items that share an attribute value also share its embedding.
+attribute_weight: 0.6

@@ -1,0 +1,46 @@
+"""Building blocks for numba kernels over a CPU tensor's memory, written so that their loops vectorise."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from numpy.typing import NDArray
+from torch import Tensor
+
+kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+ONE, ZERO = np.float32(1), np.float32(0)
+_EXP_SERIES = tuple(np.float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))
+
+
+def memory_of(tensor: Tensor) -> NDArray:
+    """An array that shares the tensor's memory. numba has no bfloat16, so that comes as its 16 bits."""
+    tensor = tensor.detach()
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+@kernel
+def read(entry: Any) -> np.float32:
+    """The value of an entry of `memory_of`."""
+    if isinstance(entry, np.uint16):
+        return np.uint32(np.uint32(entry) << 16).view(np.float32)
+    return np.float32(entry)
+
+
+@kernel
+def like(entry: Any, value: np.float32) -> Any:
+    """`value`, rounded to be stored in the place of `entry`."""
+    if isinstance(entry, np.uint16):
+        return np.uint16(np.uint32(np.float32(value).view(np.uint32) + 0x8000) >> 16)
+    return np.float32(value)
+
+
+@kernel
+def exp(power: np.float32) -> np.float32:
+    """e to a power within ±60, to six digits. The C library's takes one number at a time."""
+    power = min(max(power, np.float32(-60)), np.float32(60))
+    doublings = np.rint(power * np.float32(1.442695041))
+    rest, series = power - doublings * np.float32(0.693147181), ZERO
+    for term in _EXP_SERIES:
+        series = series * rest + term
+    return series * np.int32((np.int32(doublings) + 127) << 23).view(np.float32)

@@ -1,0 +1,44 @@
+"""Weighted sums of an embedding table's rows, which is all that a graph convolution does."""
+
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from recbole_guesr.compiled import kernel, memory_of
+
+
+def weighted_sums(table: Tensor, members: Tensor, shares: Tensor) -> Tensor:
+    """Each line's sum of `shares` times the rows of its `members`. [items, d], [n, m], [n, m] -> [n, d]."""
+    if not table.is_cpu:
+        return functional.embedding_bag(members, table, mode="sum", per_sample_weights=shares)
+    sums = functional.embedding_bag(members, table.detach(), mode="sum", per_sample_weights=shares)
+    return _TableGradient.apply(sums, table, members, shares)
+
+
+class _TableGradient(torch.autograd.Function):
+    """Passes the sums on, and gives the table its gradient. torch's own first sorts every member."""
+
+    @staticmethod
+    def forward(ctx: Any, sums: Tensor, table: Tensor, members: Tensor, shares: Tensor) -> Tensor:
+        ctx.save_for_backward(members, shares)
+        ctx.table_shape = table.shape
+        return sums
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        table_grad = grads[0].new_zeros(ctx.table_shape)
+        _scatter(*(memory_of(each.contiguous()) for each in (table_grad, grads[0], *ctx.saved_tensors)))
+        return grads[0], table_grad, None, None
+
+
+@kernel
+def _scatter(table: NDArray, values: NDArray, members: NDArray, shares: NDArray) -> None:
+    for line in range(len(members)):
+        for place in range(members.shape[1]):
+            row, share = members[line, place], shares[line, place]
+            if share:
+                for column in range(table.shape[1]):
+                    table[row, column] += share * values[line, column]
