@@ -18,7 +18,7 @@ interest_residual: true       # add the last sequential pattern to each interest
 user_weight: 0.1              # of the user vector in Eq. 6
 
 loss_type: CE                 # sampled softmax; BCE is Eq. 8
-n_negatives: 256              # in each pool; a run of a step's targets shares one
+n_negatives: auto             # in each pool; a run of a step's targets shares one
 negative_power: 0.5           # negatives are drawn by this power of popularity
 bucket_negatives: 0.6         # share of a pool drawn from the buckets of its queries' items
 bucket_distance_weight: 1.0   # those negatives are best from buckets that follow the vectors alone

@@ -39,7 +39,7 @@ class GUESRSettings(ContrastSettings):
     interest_residual: bool
     user_weight: Weight
     loss_type: Literal["CE", "BCE"]
-    n_negatives: Annotated[int, Field(ge=1, le=16_384)]
+    n_negatives: Annotated[int, Field(ge=1, le=16_384)] | Auto
     negative_power: Annotated[float, Field(ge=0, le=1)]
     bucket_negatives: Rate
     mask_seen_negatives: bool | Auto
@@ -74,9 +74,10 @@ def derived_settings(dataset: RowDataset, config: Config) -> dict[str, Any]:
         "recency_weight": between(2, 0),
         "lookahead_weight": between(0.5, 0),
         "earliness_weight": 2.0 if config["eval_args"]["order"] == "TO" else 0.0,
+        "n_negatives": 64 * round(between(4, 8)),
         "mask_seen_negatives": bool(config["exclude_seen"] and density > 0.5),
         "train_batch_size": batch_size(n_targets, dataset.user_num + dataset.item_num),
-        "weight_decay": between(0.5, 0.1) if config["learner"].lower() == "adamw" else 0.0,
+        "weight_decay": between(0.7, 0.1) if config["learner"].lower() == "adamw" else 0.0,
     }
 
 
