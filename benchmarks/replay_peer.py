@@ -8,7 +8,7 @@ Batches are ready-made tensors and the loop is plain torch, so RePlay pays for n
 
 import json
 import sys
-from itertools import count, islice
+from itertools import islice
 from time import perf_counter
 
 import numpy as np
@@ -20,7 +20,7 @@ from replay.nn.sequential import SasRec
 
 SIZE, LENGTH, BATCH, NEGATIVES = 64, 50, 128, 256
 WARM_UP_BATCHES, TIMED_BATCHES = 3, 40
-PATIENCE = 3
+PATIENCE, MAX_VALIDATIONS = 3, 20
 
 
 def make_model(n_items, dropout):
@@ -83,7 +83,7 @@ def measure(path, part):
     histories = np.split(saved["items"], saved["offsets"][1:-1])
     torch.manual_seed(0)
     sparse = len(saved["items"]) < LENGTH * len(histories)
-    model, windows = make_model(n_items, 0.5 if sparse else 0.1), latest(histories, n_items)
+    model, windows = make_model(n_items, 0.2 if sparse else 0.1), latest(histories, n_items)
     optimizer = torch.optim.Adam(model.parameters(), 0.003, betas=(0.9, 0.98))
     if part == "rate":
         stream = steps(model, optimizer, windows, n_items)
@@ -92,7 +92,7 @@ def measure(path, part):
         rate = sum(islice(stream, TIMED_BATCHES)) / (perf_counter() - start)
         return [rate, int((windows[:, :-1] != n_items).sum())]
     curve, every = {}, 2 if sparse else 5
-    for epoch in count(1):
+    for epoch in range(1, MAX_VALIDATIONS * every + 1):
         list(steps(model, optimizer, windows, n_items))
         if epoch % every == 0:
             curve[epoch] = ndcg_at_10(model, windows, histories, targets, n_items)

@@ -6,6 +6,7 @@ results.yaml holds each table's comparisons. Finished runs in `--output` are reu
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -24,7 +25,10 @@ RARE_SHARE = 0.4
 def finished_runs(comparison, options):
     """{model: its runs}, in the order listed."""
     table = compare(**comparison, data_path=options.data_path, output=options.output, val_interval=None)
-    kept = {run.record["checkpoint"]: run for run in map(outcomes.load, options.output.glob("runs/*.npz"))}
+    if table["error"].any():
+        sys.exit(table["error"].max())
+    saved = map(outcomes.load, options.output.glob("runs/*.npz"))
+    kept = {run.record["checkpoint"]: run for run in saved if run}
     return {
         model: [kept[path] for path in paths]
         for model, paths in table.groupby("model", sort=False)["checkpoint"]

@@ -1,6 +1,8 @@
 """The `recbole-guesr` command: arguments in, exit status out."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -18,6 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options.settings = settings
     if options.settings and not options.takes_settings:
         parser.error(f"unrecognized arguments: {' '.join(options.settings)}")
+    if options.command != "exec":  # a user's script may count on the collector to close its files
+        _calm_the_collector()
     try:
         return options.run(options) or 0
     except UserError as error:
@@ -28,9 +32,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
 
 
+def _calm_the_collector() -> None:
+    """Searching torch's objects for cycles, as they are imported and again at exit, takes about a second."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="recbole-guesr", description="GUESR and GACF for RecBole.")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(metavar="COMMAND", dest="command", required=True)
     for name in COMMANDS:
         module = import_module(f"recbole_guesr.commands.{name}")
         command = commands.add_parser(

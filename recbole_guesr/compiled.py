@@ -1,5 +1,7 @@
 """Building blocks for numba kernels over a CPU tensor's memory, written so that their loops vectorise."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,20 @@ from numba import njit
 from numpy.typing import NDArray
 from torch import Tensor
 
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 ONE, ZERO = np.float32(1), np.float32(0)
 _EXP_SERIES = tuple(np.float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))
+
+
+def kernel(function: Callable[..., Any], fastmath: bool = True) -> Any:
+    """Compile a function at its first call. With `fastmath`, sums may be reordered, and must be finite."""
+    build = partial(njit, function, nogil=True, fastmath=fastmath, error_model="numpy")
+    try:
+        return build(cache=True)
+    except RuntimeError:  # a read-only install, with no home folder either
+        return build()
+
+
+exact_kernel = partial(kernel, fastmath=False)
 
 
 def memory_of(tensor: Tensor) -> NDArray:

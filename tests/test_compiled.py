@@ -5,8 +5,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core.caching import CompileResultCacheImpl
 
-from recbole_guesr.compiled import exp, like, memory_of, read
+from recbole_guesr.compiled import exp, kernel, like, memory_of, read
 
 
 @given(st.floats(-60, 60, width=32))
@@ -22,3 +23,8 @@ def test_entries_are_read_and_rounded_as_torch_does(dtype):
     memory[:] = [like(memory[0], value) for value in values.numpy()]
     assert torch.equal(stored, values.to(dtype))
     assert [read(entry) for entry in memory] == stored.tolist()
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr(CompileResultCacheImpl, "_locator_classes", [])
+    assert kernel(lambda number: number + 1)(1) == 2

@@ -213,7 +213,9 @@ class PrefixDataset(RowDataset, SequentialDataset):
                 f"No user of {self.dataset_name} has two training rows, so there is nothing to learn."
             )
         if self.max_item_list_len == "auto":
-            mean_length = len(users) / (len(users) - len(ends))
+            # RecBole's own split comes only after its windows.
+            trained = len(users) if is_stock(self.config) else np.count_nonzero(self.parts == TRAIN)
+            mean_length = trained / (len(users) - len(ends))
             self.max_item_list_len = SHORT_WINDOW if mean_length <= SHORT_WINDOW / 2 else LONG_WINDOW
             self.config["MAX_ITEM_LIST_LENGTH"] = self.max_item_list_len
         return self._prefixes(None, rows, ends)

@@ -25,7 +25,7 @@ def check_distributable(config: Config) -> None:
 
 
 class DistributedTrainer(Trainer):
-    """Mixed in ahead of GUESR's trainer. The loaders give each worker its own users."""
+    """Mixed in ahead of GUESR's trainer. The loaders give each worker its own part of the data."""
 
     @cached_property
     def _shared_loss(self) -> DistributedDataParallel:

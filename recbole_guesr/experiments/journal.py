@@ -98,6 +98,11 @@ def _read_latest(place: Path) -> Journal | None:
         raise UserError(f"{path} comes from a newer release. Upgrade recbole-guesr.")
     journal = Journal(path, **contents)
     journal.settings = migrated(journal.settings)
+    if journal.settings.get("weight_decay") == "auto":
+        # The first release kept this unresolved, and its rule has changed since.
+        ran_with = journal.snapshot["optimizer"]["param_groups"][0] if journal.snapshot else None
+        ran_with = ran_with or (journal.record or {}).get("settings", journal.settings)
+        journal.settings["weight_decay"] = ran_with["weight_decay"]
     for suffix in (SUFFIX, ".pth", ".json"):
         remove_drafts(path.with_suffix(suffix))
     return journal
@@ -106,7 +111,7 @@ def _read_latest(place: Path) -> Journal | None:
 def _check_same_run(journal: Journal, config: Config, given: dict[str, Any]) -> None:
     for key, value in given.items():
         kept = journal.settings.get(key, config[key])
-        if value != kept:
+        if value not in (kept, "auto"):
             raise UserError(
                 f"{journal.path} ran with {key}={kept!r}, not {value!r}. "
                 f"A resumed run can change only {', '.join(CHANGEABLE)}."

@@ -143,6 +143,10 @@ def _finish(config: Config, journal: Journal) -> Record:
 
 def _keep_journal(trainer: RecordingTrainer, train_data: Any, journal: Journal) -> None:
     trainer.saved_model_file = journal.checkpoint
+    # A later release may derive these by other rules.
+    journal.settings |= {
+        key: trainer.config[key] for key, value in journal.settings.items() if value == "auto"
+    }
     if journal.snapshot:
         restore_snapshot(trainer, train_data, journal.snapshot)
     trainer.between_epochs = lambda done: journal.save(

@@ -44,9 +44,7 @@ class GUESRDataLoader(PackedDataLoader):
         settings, n_items = resolve_settings(self.config, self._dataset), self._dataset.item_num
         graph = item_graph(self._dataset, settings)
         buckets = (
-            first_buckets(self._dataset, settings)
-            if settings.cl_weight or settings.bucket_negatives
-            else None
+            first_buckets(self._dataset, settings) if settings.cl_weight or settings.bucket_share else None
         )
         return PackedBatches(
             items,
@@ -54,7 +52,7 @@ class GUESRDataLoader(PackedDataLoader):
             max_length=self.config["MAX_ITEM_LIST_LENGTH"],
             batch_size=settings.train_batch_size,
             pool=NegativePool(
-                items, n_items, settings.n_negatives, settings.negative_power, settings.bucket_negatives
+                items, n_items, settings.n_negatives, settings.negative_power, settings.bucket_share
             ),
             exclude_seen=settings.mask_seen_negatives,
             lookahead=settings.lookahead_weight,
@@ -108,6 +106,7 @@ class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
         # A user who never trains stays the same as an unknown one.
         nn.init.zeros_(self.user_embedding.weight)
 
+    @torch.autocast("cpu", enabled=False)  # `precision` decides there, not RecBole's `enable_amp`
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         """The joint loss (Eq. 9) of a batch of `GUESRDataLoader`; the optimiser adds the weight decay.
 
@@ -195,7 +194,7 @@ class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
     @torch.no_grad()
     def bucket_vectors(self) -> Tensor:
         """What Eq. 3 clusters. Buckets that supply the prediction's negatives follow its final vectors."""
-        if self.settings.bucket_negatives:
+        if self.settings.bucket_share:
             return nn.functional.normalize(self.item_vectors())
         return self.item_embedding.weight
 
@@ -217,8 +216,3 @@ class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
     def forget_vectors(self) -> None:
         super().forget_vectors()
         self._item_vectors = None
-
-    @property
-    def finds_best_items(self) -> bool:
-        """Unless a subclass has scores of its own."""
-        return type(self).full_sort_predict is GUESR.full_sort_predict

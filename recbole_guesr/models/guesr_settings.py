@@ -52,6 +52,11 @@ class GUESRSettings(ContrastSettings):
     average_share: Annotated[float, Field(ge=0, le=1)]
     precision: Literal["auto", "bfloat16", "float32"]
 
+    @property
+    def bucket_share(self) -> float:
+        """`bucket_negatives`, where the loss corrects for how negatives are drawn."""
+        return self.bucket_negatives if self.loss_type == "CE" else 0
+
 
 def batch_size(n_targets: int, n_embeddings: int) -> int:
     """Large enough that the embedding tables never dominate a step, if an epoch then has enough steps."""

@@ -24,7 +24,11 @@ class OnePass(Screened, SequentialRecommender):
 
     def __init__(self, config: Config, dataset: Any) -> None:
         super().__init__(config, dataset)
-        self.finds_best_items = self.choose_train_loader(config) is not None
+        self.packs = self.choose_train_loader(config) is not None
+
+    @property
+    def finds_best_items(self) -> bool:
+        return self.packs and super().finds_best_items
 
     @staticmethod
     def choose_train_loader(config: Config) -> type | None:

@@ -16,6 +16,18 @@ class Screened(AbstractRecommender):
 
     _screen: Screen | None = None
 
+    @property
+    def finds_best_items(self) -> bool:
+        """Unless the weights have another type, or a user's subclass has scores of its own."""
+        authors = {
+            getattr(type(self), name).__module__.partition(".")[0]
+            for name in ("forward", "full_sort_predict")
+        }
+        return (
+            authors <= {"torch", "recbole", "recbole_guesr"}
+            and self.item_embedding.weight.dtype == torch.float32
+        )
+
     def queries(self, batch: Interaction) -> Tensor:
         """-> [interests, n, d]; see `sequence.scoring`."""
         raise NotImplementedError

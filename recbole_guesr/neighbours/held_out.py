@@ -4,9 +4,9 @@ Each held-out item's raters are sorted by similarity once. A partition then only
 """
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
+from recbole_guesr.compiled import exact_kernel
 from recbole_guesr.neighbours.index import NeighbourIndex, Neighbours
 from recbole_guesr.neighbours.matrix import row_ids
 from recbole_guesr.neighbours.predictors import ItemRanker, RatingPredictor
@@ -104,7 +104,7 @@ class HeldOutItems:
         return (losses * self.rivals).mean(axis=1)
 
 
-@njit(cache=True)
+@exact_kernel
 def _last_neighbours(pools: Neighbours, users: np.ndarray, labels: np.ndarray, limit: int) -> np.ndarray:
     """The entry of each user's `limit`-th neighbour in their cluster, else the last; -1 for an empty list."""
     last = np.empty(len(users), np.int64)
@@ -118,7 +118,7 @@ def _last_neighbours(pools: Neighbours, users: np.ndarray, labels: np.ndarray, l
     return last
 
 
-@njit(cache=True)
+@exact_kernel
 def _stops(raters: Neighbours, pools: Neighbours, last: np.ndarray) -> np.ndarray:
     """Where each list of raters passes the entry `last` of `pools`. Both are in the same order of users."""
     stops = raters.offsets[:-1].copy()
@@ -132,7 +132,7 @@ def _stops(raters: Neighbours, pools: Neighbours, last: np.ndarray) -> np.ndarra
     return stops
 
 
-@njit(cache=True)
+@exact_kernel
 def _sums(
     raters: Neighbours, stops: np.ndarray, users: np.ndarray, labels: np.ndarray,
     limit: int, weights: np.ndarray, values: np.ndarray,

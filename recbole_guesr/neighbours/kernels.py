@@ -6,7 +6,8 @@ Indices are unsigned, which spares numba a test for negative ones in every inner
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from recbole_guesr.compiled import exact_kernel
 
 PEARSON, COSINE, EUCLIDEAN = range(3)
 NO_CLUSTER = -1
@@ -36,7 +37,7 @@ class Queries(NamedTuple):
     clusters: np.ndarray  # NO_CLUSTER compares the query with everybody
 
 
-@njit(cache=True, error_model="numpy")
+@exact_kernel
 def shrunk_pearson(xy: float, xx: float, yy: float, shared: float, shrinkage: float) -> float:
     """Correlation of residuals over the shared items, shrunk toward 0 when they are few."""
     if shared < 2 or xx * yy == 0:
@@ -44,19 +45,19 @@ def shrunk_pearson(xy: float, xx: float, yy: float, shared: float, shrinkage: fl
     return xy / np.sqrt(xx * yy) * (shared - 1) / (shared - 1 + shrinkage)
 
 
-@njit(cache=True, error_model="numpy")
+@exact_kernel
 def cosine(xy: float, xx: float, yy: float) -> float:
     """Of whole rating vectors, a missing rating being 0."""
     return xy / np.sqrt(xx * yy) if xx * yy > 0 else 0.0
 
 
-@njit(cache=True)
+@exact_kernel
 def euclidean(xy: float, xx: float, yy: float) -> float:
     """1 / (1 + distance) of whole rating vectors, a missing rating being 0."""
     return 1 / (1 + np.sqrt(max(xx + yy - 2 * xy, 0.0)))
 
 
-@njit(cache=True)
+@exact_kernel
 def _span(raters: Raters, item: int, cluster: int) -> tuple[int, int]:
     """The entries of the item's raters within the cluster."""
     start, stop = raters.offsets[item], raters.offsets[item + 1]
@@ -66,7 +67,7 @@ def _span(raters: Raters, item: int, cluster: int) -> tuple[int, int]:
     return start + np.searchsorted(clusters, cluster), start + np.searchsorted(clusters, cluster + 1)
 
 
-@njit(cache=True)
+@exact_kernel
 def _accumulate(raters: Raters, queries: Queries, q: int, sums: np.ndarray, met: np.ndarray) -> int:
     """Sum (xy, xx, yy, 1) over the items shared with each user; list those users in `met`."""
     count = np.uint64(0)
@@ -88,14 +89,14 @@ def _accumulate(raters: Raters, queries: Queries, q: int, sums: np.ndarray, met:
     return int(count)
 
 
-@njit(cache=True)
+@exact_kernel
 def _key(similarity: float, identifier: int) -> int:
     """One integer that orders by similarity, then by the lower id: positive floats sort as their bits do."""
     bits = np.int64(np.float32(similarity).view(np.int32))
     return int((bits << 32) | (ID_MASK - np.int64(identifier)))
 
 
-@njit(cache=True)
+@exact_kernel
 def _similar_users(
     raters: Raters, queries: Queries, q: int, sums: np.ndarray, met: np.ndarray, keys: np.ndarray
 ) -> int:
@@ -117,7 +118,7 @@ def _similar_users(
     return count
 
 
-@njit(cache=True)
+@exact_kernel
 def _split(keys: np.ndarray, start: int, stop: int) -> int:
     """Quicksort's step, largest first and free of branches. Returns where the pivot ends up."""
     middle = (start + stop) // 2
@@ -135,7 +136,7 @@ def _split(keys: np.ndarray, start: int, stop: int) -> int:
     return int(place)
 
 
-@njit(cache=True)
+@exact_kernel
 def _select(keys: np.ndarray, count: int, limit: int) -> int:
     """Move the `limit` largest of keys[:count] to the front, in no order. Returns how many those are."""
     start, stop = 0, count
@@ -148,7 +149,7 @@ def _select(keys: np.ndarray, count: int, limit: int) -> int:
     return min(count, limit)
 
 
-@njit(cache=True)
+@exact_kernel
 def nearest_users(raters: Raters, queries: Queries, out: np.ndarray) -> None:
     """Write the keys of each query's most similar users into its row of the zeroed `out` [queries, limit]."""
     n_users = len(raters.squared_norms)
@@ -160,7 +161,7 @@ def nearest_users(raters: Raters, queries: Queries, out: np.ndarray) -> None:
             out[q, position] = keys[position]
 
 
-@njit(cache=True)
+@exact_kernel
 def nearest_raters(
     raters: Raters, queries: Queries, offsets: np.ndarray, items: np.ndarray, pool: int, out: np.ndarray
 ) -> None:
@@ -189,7 +190,7 @@ def nearest_raters(
             by_user[ID_MASK - (key & ID_MASK)] = 0
 
 
-@njit(cache=True)
+@exact_kernel
 def _gather(users: np.ndarray, first_entry: int, by_user: np.ndarray, keys: np.ndarray) -> int:
     """Fill `keys` with the entries of those `users` who have a similarity."""
     count = np.uint64(0)

@@ -1,9 +1,9 @@
 """User-KNN within a partition: predicted ratings, and scores for the whole catalogue."""
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
+from recbole_guesr.compiled import exact_kernel
 from recbole_guesr.neighbours.index import NeighbourIndex, Neighbours, blocks
 from recbole_guesr.neighbours.matrix import biases, pattern, ratio, row_ids, user_means, with_values
 from recbole_guesr.neighbours.settings import KNNSettings, RankSettings
@@ -76,7 +76,7 @@ class ItemRanker:
         return scores
 
 
-@njit(cache=True)
+@exact_kernel
 def _vote(
     neighbours: Neighbours, offsets: np.ndarray, items: np.ndarray, limit: int, scores: np.ndarray
 ) -> None:

@@ -97,7 +97,10 @@ def _to_gradients(
 
 @kernel
 def attend_row(products: NDArray, row: int, added: NDArray, slopes: NDArray, totals: NDArray) -> None:
-    """Fill `added` with `scoring.attend` of one query, and `slopes` with its scores' derivatives."""
+    """Fill `added` with `scoring.attend` of one query, and `slopes` with its scores' derivatives.
+
+    Two gaps above 60, far beyond any trained score, would get equal attention.
+    """
     size = len(added)
     for column in range(size):
         added[column], totals[column], slopes[0, column] = ZERO, ONE, ONE

@@ -16,6 +16,7 @@ from recbole_guesr.sequence.positives import score_ahead
 from recbole_guesr.sequence.scoring import score_all
 
 
+@torch.autocast("cpu", enabled=False)  # the kernels take one type throughout
 def next_item_loss(
     loss: Callable[..., Tensor],
     queries: Tensor,
@@ -29,7 +30,8 @@ def next_item_loss(
 
     `targets` is [n, d], and `pools` comes flat, as [pools * size, d].
     """
-    positive, pools = score_ahead(queries, targets, len(weights)), pools.unflatten(0, corrections.shape)
+    queries, pools = queries.to(pools.dtype), pools.unflatten(0, corrections.shape)
+    positive = score_ahead(queries, targets, len(weights))
     return loss(queries, positive, weights, pools, excluded, corrections) / len(targets)
 
 

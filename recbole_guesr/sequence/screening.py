@@ -61,10 +61,10 @@ def _rank(
 ) -> None:
     """Fill `scores` and `items`. A few likely items set a bar, and then all that may pass it are scored."""
     maxima = np.empty(products.shape[2] // _GROUP_SIZE, np.float32)
-    found = np.empty(products.shape[2], np.int64)
+    groups, found = np.arange(len(maxima)), np.empty(len(vectors), np.int64)
     for row in range(len(scores)):
         _group_maxima(products, row, maxima)
-        _keep_best(maxima, found, scores[row], items[row])
+        _keep_best(maxima, groups, scores[row], items[row])
         for margin in (ZERO, errors[row]):
             candidates = _reaching(products, row, maxima, scores[row, -1] - margin, found)
             _keep_best(_score(queries, row, vectors, candidates), candidates, scores[row], items[row])
@@ -97,7 +97,7 @@ def _group_maxima(products: NDArray, row: int, maxima: NDArray) -> None:
 
 @kernel
 def _reaching(products: NDArray, row: int, maxima: NDArray, bar: np.float32, found: NDArray) -> NDArray:
-    """The items with a product of `bar` or more, hidden ones apart, as a part of `found`."""
+    """The items with a product of `bar` or more, hidden ones apart, as a part of `found` [items]."""
     count, bar = 0, max(bar, np.float32(_HIDDEN / 2))
     for group in range(len(maxima)):
         if maxima[group] >= bar:

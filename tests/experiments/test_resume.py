@@ -139,7 +139,7 @@ def test_a_run_of_format_1_goes_on_under_the_settings_that_it_had(first_release_
     assert [point["score"] for point in record["valid_curve"][:2]] == [0.7624, 0.7594]
     assert len(record["valid_curve"]) == 4
     assert min(point["score"] for point in record["valid_curve"]) > 0.7
-    kept = {"n_negatives": 512, "bucket_negatives": 0, "earliness_weight": 0}
+    kept = {"n_negatives": 512, "bucket_negatives": 0, "earliness_weight": 0, "weight_decay": 0.5}
     assert kept.items() <= record["settings"].items()
 
 

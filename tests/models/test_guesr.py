@@ -154,9 +154,9 @@ def test_earliness_favours_the_items_that_close_histories():
     assert (best(), best(earliness_weight=0.0)) == ("new", "old")
 
 
-@pytest.mark.parametrize(("longest", "window"), [(14, 32), (60, 64)])
-def test_the_window_follows_the_length_of_the_histories(longest, window):
-    write_dataset(rows_of(walks(longest=longest)), "lengths")
+@pytest.mark.parametrize(("rows", "window"), [(18, 32), (19, 64)])
+def test_the_window_follows_the_training_rows_of_a_user(rows, window):
+    write_dataset(rows_of(walks(shortest=rows, longest=rows)), "lengths")
     model, (_, valid, _) = build("lengths")
     assert model.max_seq_length == valid.dataset[torch.arange(2)]["item_id_list"].shape[1] == window
 
@@ -182,12 +182,23 @@ def test_screened_lists_give_the_metrics_of_full_scores(name, variant, settings)
     assert screened["ndcg@10"] > 0
 
 
-def test_a_subclass_is_ranked_by_its_own_scores():
-    class Oracle(GUESR):
+@pytest.mark.parametrize(("name", "variant"), [("GUESR", None), ("GRU4Rec", "one-pass")])
+def test_recboles_mixed_precision_and_a_bfloat16_model_run_on_a_cpu(name, variant):
+    train, valid, _ = loaders_for(name, variant=variant, enable_amp=True, **QUICK | {"learning_rate": 0.02})
+    trainer = Trainer(train.config, train.config.model_class(train.config, train.dataset))
+    trainer.fit(train, saved=False, verbose=False)
+    trainer.model.bfloat16()
+    assert trainer.evaluate(valid, load_best_model=False)["ndcg@10"] > 0.4
+
+
+@pytest.mark.parametrize(("name", "variant"), [("GUESR", None), ("SASRec", "one-pass")])
+def test_a_subclass_is_ranked_by_its_own_scores(name, variant):
+    train, valid, _ = loaders_for(name, variant=variant)
+
+    class Oracle(train.config.model_class):
         def full_sort_predict(self, interaction):
             return answers[interaction["user_id"]]
 
-    _, (train, valid, _) = build()
     answers = torch.from_numpy(valid.relevant.toarray()).float()
     result = Trainer(train.config, Oracle(train.config, train.dataset)).evaluate(valid, load_best_model=False)
     assert result["ndcg@10"] == 1

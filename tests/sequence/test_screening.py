@@ -35,3 +35,9 @@ def test_lists_equal_those_of_every_exact_score(interests, n_items, k, spread, h
     torch.testing.assert_close(found.scores, expected, atol=2e-5, rtol=0)
     torch.testing.assert_close(scores.gather(1, found.items), expected, atol=2e-5, rtol=0)
     assert all(len(row[row > 0].unique()) == len(row[row > 0]) for row in found.items)
+
+
+def test_weights_that_are_not_finite_give_no_item_outside_the_catalogue():
+    queries, vectors, nothing = torch.randn(2, 4, 8), torch.randn(300, 8), torch.empty(0, dtype=torch.int64)
+    queries[:, 1] = vectors[7] = torch.nan
+    assert screening.Screen(vectors).best(queries, (nothing, nothing), 5).items.max() < 300
