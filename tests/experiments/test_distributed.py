@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -13,9 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recbole.trainer import Trainer
 
+from recbole_guesr import workers
+from recbole_guesr.data.packed_loader import PackedBatches
 from recbole_guesr.host.checkpoints import load_checkpoint
 from recbole_guesr.models.guesr import GUESR
-from recbole_guesr.sequence.packing import cut_rows
+from recbole_guesr.sequence.negatives import NegativePool
 from tests.support import loaders_for, rows_of, walks, write_dataset
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
@@ -63,11 +66,16 @@ def test_two_workers_learn_report_exact_metrics_and_survive_a_kill(monkeypatch):
     assert all(torch.equal(weights[name], resumed_weights[name]) for name in weights)
 
 
-@given(st.lists(st.integers(2, 12), min_size=1, max_size=30), st.integers(1, 8), st.integers(2, 4))
-def test_shards_hold_every_target_once_and_share_few_users(lengths, width, shards):
+@given(st.lists(st.integers(9, 20), min_size=4, max_size=30), st.integers(1, 8), st.integers(2, 4))
+def test_workers_take_equally_many_steps_and_hold_every_target_once(lengths, width, count):
     offsets = np.cumsum([0, *lengths])
-    rows = [cut_rows(offsets, width, np.random.default_rng(0), shard, shards) for shard in range(shards)]
-    targets = [each[each > 0] for each in rows]
-    assert sorted(np.concatenate(targets)) == sorted(set(range(offsets[-1])) - set(offsets))
-    users = [set(np.searchsorted(offsets, each, side="right")) for each in targets]
-    assert sum(map(len, users)) <= len(lengths) + shards - 1
+    items, found = np.arange(1, offsets[-1] + 1), []
+    options = {"max_length": width, "batch_size": 20, "exclude_seen": False, "lookahead": 0}
+    for rank in range(count):
+        with mock.patch.multiple(workers, count=lambda: count, rank=lambda own=rank: own):
+            batches = PackedBatches(items, offsets, pool=NegativePool(items, len(items) + 1, 3, 0), **options)
+            steps = list(batches.epoch(np.random.default_rng(0)))
+            assert len(steps) == len(batches)
+        for step in steps:
+            found += step["touched"][step["slots"]][step["positions"].size :][: len(step["cells"])].tolist()
+    assert sorted(found) == sorted(set(items) - set(offsets + 1))

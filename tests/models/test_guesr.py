@@ -184,7 +184,9 @@ def test_screened_lists_give_the_metrics_of_full_scores(name, variant, settings)
 
 @pytest.mark.parametrize(("name", "variant"), [("GUESR", None), ("GRU4Rec", "one-pass")])
 def test_recboles_mixed_precision_and_a_bfloat16_model_run_on_a_cpu(name, variant):
-    train, valid, _ = loaders_for(name, variant=variant, enable_amp=True, **QUICK | {"learning_rate": 0.02})
+    train, valid, _ = loaders_for(
+        name, variant=variant, enable_amp=True, epochs=4, train_batch_size=96, learning_rate=0.02
+    )
     trainer = Trainer(train.config, train.config.model_class(train.config, train.dataset))
     trainer.fit(train, saved=False, verbose=False)
     trainer.model.bfloat16()
