@@ -19,7 +19,7 @@ from recbole_guesr.experiments.configuration import configure
 from recbole_guesr.experiments.recording import recording_trainer
 from recbole_guesr.experiments.training import prepare
 
-MODELS = ("SASRec", "ESASRec", "GRU4Rec", "EGRU4Rec")
+MODELS = ("SASRec", "GRU4Rec")
 # Stock training is faster per target with these batches than with RecBole's default of 2,048.
 STOCK = {"train_batch_size": 256}
 WARM_UP_BATCHES = 2
@@ -49,8 +49,8 @@ def main():
     parser.add_argument("--data_path", required=True, type=lambda path: str(Path(path).resolve()))
     parser.add_argument("--datasets", nargs="+", default=["sports", "ml-1m"])
     parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--stock_batches", type=int, default=15)
-    parser.add_argument("--one_pass_batches", type=int, default=100)
+    parser.add_argument("--stock_batches", type=int, default=10)
+    parser.add_argument("--one_pass_batches", type=int, default=40)
     options = parser.parse_args()
     torch.set_num_threads(1)
     print("| Data | Model | Stock | One pass | Ratio |\n|---|---|---:|---:|---:|")

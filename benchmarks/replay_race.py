@@ -37,8 +37,11 @@ def run_replay(python, loaders, part, threads):
 
 
 def epochs_to_match(config, loaders, score):
+    from recbole.utils import init_seed
+
     from recbole_guesr.experiments.recording import recording_trainer
 
+    init_seed(config["seed"], config["reproducibility"])
     trainer = recording_trainer(config, config.model_class(config, loaders[0].dataset).to(config["device"]))
     for epoch in range(config["epochs"]):
         trainer._train_epoch(loaders[0], epoch)

@@ -22,7 +22,7 @@ ROWS_PER_USER, ITEMS_PER_GROUP = 50, 200
 QUERIES = 1_000
 
 
-def write_data(folder, rows):
+def generated(rows):
     random, users = np.random.default_rng(0), rows // ROWS_PER_USER
     groups = random.integers(users // ITEMS_PER_GROUP, size=users).repeat(ROWS_PER_USER)
     near = groups * ITEMS_PER_GROUP + (ITEMS_PER_GROUP * random.random(rows) ** 2).astype(int)
@@ -33,8 +33,12 @@ def write_data(folder, rows):
         "rating:float": random.integers(1, 6, rows),
         "timestamp:float": np.arange(rows),
     }
+    return pd.DataFrame(table)
+
+
+def write_data(folder, rows):
     folder.mkdir(parents=True)
-    pd.DataFrame(table).to_csv(folder / f"{folder.name}.inter", sep="\t", index=False)
+    generated(rows).to_csv(folder / f"{folder.name}.inter", sep="\t", index=False)
 
 
 def measure(*arguments):

@@ -23,7 +23,7 @@ from replay_race import run_replay, unfiltered
 from torch.utils.flop_counter import FlopCounterMode
 
 STOCK_BATCH_SIZE, STOCK_BATCHES, WARM_UP_BATCHES = 256, 30, 3
-EPOCHS = 2
+EPOCHS = 2  # after one that loads the kernels
 # The name, its format, and the power that turns our figure over theirs into a gain.
 MEASURES = [
     ("Preparation, s", ".1f", -1),
@@ -40,11 +40,6 @@ def timed(function, *args, **kwargs):
 
 def peak_gib():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def addmm_flop(_sum, left, right, **_):
-    """torch's counter leaves out the in-place form. The arguments are shapes."""
-    return 2 * left[0] * left[1] * right[1]
 
 
 def stock_config(model, dataset, data_path, **settings):
@@ -87,11 +82,12 @@ def default_guesr(dataset, data_path):
     (train, valid, _), preparing = timed(prepare, config)
     memory = peak_gib()
     trainer = recording_trainer(config, config.model_class(config, train.dataset).to(config["device"]))
-    trainer.epochs = EPOCHS
+    trainer.epochs = EPOCHS + 1
     trainer.fit(train, None, verbose=False, saved=False)
+    trainer.model.eval().best_items(*next(iter(valid))[:2], 1)
     _, validating = timed(trainer.evaluate, valid, load_best_model=False)
-    rate, batch = EPOCHS * train.sample_size / sum(trainer.epoch_seconds), next(iter(train))
-    with FlopCounterMode(display=False, custom_mapping={torch.ops.aten.addmm_: addmm_flop}) as counter:
+    rate, batch = EPOCHS * train.sample_size / sum(trainer.epoch_seconds[1:]), next(iter(train))
+    with FlopCounterMode(display=False) as counter:
         trainer.model.train().calculate_loss(batch.to(config["device"])).backward()
     return preparing, memory, rate, validating, counter.get_total_flops() / len(batch["cells"])
 

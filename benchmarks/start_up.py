@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-from scale import write_data
+from scale import generated
 
 SIZES = (10_000, 300_000)
 SCRIPT = (
@@ -21,7 +21,7 @@ SCRIPT = (
 )
 COMMANDS = {
     "`--help`": "--help",
-    "`convert`": "convert raw/raw.inter --dataset=shop",
+    "`convert`": "convert raw.csv --dataset=shop",
     "`train`": "train --dataset=shop --epochs=1 --checkpoint_dir=one",
     "`train --resume`, finished": "train --resume=one",
     "`recommend --users`": "recommend MODEL --users=1",
@@ -49,7 +49,7 @@ def seconds(*arguments):
 def column(rows, commands, calls):
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        write_data(Path("raw"), rows)
+        generated(rows).rename(columns=lambda name: name.partition(":")[0]).to_csv("raw.csv", index=False)
         Path("script.py").write_text(SCRIPT)
         Path("two.hyper").write_text("learning_rate choice [0.003,0.001]\n")
         times = [seconds("-m", "recbole_guesr", *shlex.split(each)) for each in commands]
