@@ -2,7 +2,7 @@
 parts:
   # Short runs have a fixed number of epochs, and validate once.
   - &short {epochs: 24, eval_step: 24}
-  # Chosen on Sports' validation rows, starting from GUESR's own settings.
+  # GUESR's sizes and loss. The weight decay was chosen on Sports' validation rows, where lookahead made no gain.
   - &sparse
     learner: adamw
     weight_decay: 0.1
