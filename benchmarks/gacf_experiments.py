@@ -18,9 +18,9 @@ import torch
 from knn_plots import plot_all
 from threadpoolctl import threadpool_limits
 
-from recbole_guesr.experiments.configuration import configure
-from recbole_guesr.experiments.training import prepare
 from recbole_guesr.neighbours.chromosome import pair_share
+from recbole_guesr.training.configuration import configure
+from recbole_guesr.training.run import prepare
 
 MODELS = ("UserKNN", "KMeansCF", "PCAGAKM", "GACF")
 NEIGHBOURS = range(5, 61, 5)

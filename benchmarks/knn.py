@@ -18,9 +18,9 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 
-from recbole_guesr.experiments.configuration import configure
-from recbole_guesr.experiments.training import prepare
 from recbole_guesr.neighbours.index import blocks
+from recbole_guesr.training.configuration import configure
+from recbole_guesr.training.run import prepare
 
 # The number of users whose top 10 a peer computes; its time is scaled up to all users.
 RANKED_USERS = {"Surprise": 10, "LensKit": 200, "LensKitImplicit": 200, "Cornac": 200}

@@ -15,9 +15,9 @@ from time import process_time
 
 import torch
 
-from recbole_guesr.experiments.configuration import configure
-from recbole_guesr.experiments.recording import recording_trainer
-from recbole_guesr.experiments.training import prepare
+from recbole_guesr.training.configuration import configure
+from recbole_guesr.training.run import prepare
+from recbole_guesr.training.trainer import recording_trainer
 
 MODELS = ("SASRec", "GRU4Rec")
 # Stock training is faster per target with these batches than with RecBole's default of 2,048.

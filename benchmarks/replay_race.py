@@ -17,7 +17,7 @@ import numpy as np
 
 
 def unfiltered(dataset, data_path):
-    from recbole_guesr.experiments.configuration import configure
+    from recbole_guesr.training.configuration import configure
 
     return configure({"model": "GUESR", "dataset": dataset, "data_path": data_path, "val_interval": None})
 
@@ -39,7 +39,7 @@ def run_replay(python, loaders, part, threads):
 def epochs_to_match(config, loaders, score):
     from recbole.utils import init_seed
 
-    from recbole_guesr.experiments.recording import recording_trainer
+    from recbole_guesr.training.trainer import recording_trainer
 
     init_seed(config["seed"], config["reproducibility"])
     trainer = recording_trainer(config, config.model_class(config, loaders[0].dataset).to(config["device"]))
@@ -51,7 +51,7 @@ def epochs_to_match(config, loaders, score):
 
 
 def main():
-    from recbole_guesr.experiments.training import prepare
+    from recbole_guesr.training.run import prepare
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--replay", required=True, type=os.path.abspath)

@@ -13,9 +13,9 @@ import pandas as pd
 import yaml
 
 from recbole_guesr import compare
-from recbole_guesr.experiments import outcomes
-from recbole_guesr.experiments.significance import paired_p
-from recbole_guesr.experiments.tables import CUT_SHORT, p_text
+from recbole_guesr.comparison import outcomes
+from recbole_guesr.comparison.report.table import CUT_SHORT, p_text
+from recbole_guesr.comparison.significance import paired_p
 
 TABLES = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())["tables"]
 # Rare targets are this share of all test targets: those whose items have the fewest training rows.

@@ -24,12 +24,12 @@ import torch
 from recbole.utils import case_study
 
 import recbole_guesr
-from recbole_guesr.experiments.configuration import configure
-from recbole_guesr.experiments.training import prepare
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
 from recbole_guesr.serving.model_file import ModelFile, read_model_file
 from recbole_guesr.serving.recommender import DEFAULT_PROBES, Recommender
 from recbole_guesr.serving.retrieval import ApproximateIndex
+from recbole_guesr.training.configuration import configure
+from recbole_guesr.training.run import prepare
 
 K = 10
 # A child's ru_maxrss starts from its parent's, so the child reports its own peak.

@@ -75,8 +75,8 @@ def stock_sasrec(dataset, data_path):
 
 
 def default_guesr(dataset, data_path):
-    from recbole_guesr.experiments.recording import recording_trainer
-    from recbole_guesr.experiments.training import prepare
+    from recbole_guesr.training.run import prepare
+    from recbole_guesr.training.trainer import recording_trainer
 
     config = unfiltered(dataset, data_path)
     (train, valid, _), preparing = timed(prepare, config)
@@ -94,7 +94,7 @@ def default_guesr(dataset, data_path):
 
 def replay(dataset, data_path, python):
     """RePlay's targets a second and in an epoch, and GUESR's in an epoch."""
-    from recbole_guesr.experiments.training import prepare
+    from recbole_guesr.training.run import prepare
 
     loaders = prepare(unfiltered(dataset, data_path))
     return *run_replay(python, loaders, "rate", torch.get_num_threads()), loaders[0].sample_size

@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, Any
 from recbole_guesr.errors import UserError
 
 if TYPE_CHECKING:
-    from recbole_guesr.data.conversion import convert
-    from recbole_guesr.experiments.comparison import compare
-    from recbole_guesr.experiments.training import train
-    from recbole_guesr.experiments.tuning import tune
-    from recbole_guesr.models.enhancement import enhance
+    from recbole_guesr.comparison.compare import compare
+    from recbole_guesr.conversion.convert import convert
+    from recbole_guesr.models.enhance import enhance
     from recbole_guesr.registration import register
     from recbole_guesr.serving.recommender import load
+    from recbole_guesr.training.run import train
+    from recbole_guesr.tuning.search import tune
 
 __all__ = ["UserError", "compare", "convert", "enhance", "load", "register", "train", "tune"]
 
 _HOMES = {
-    "compare": "recbole_guesr.experiments.comparison",
-    "convert": "recbole_guesr.data.conversion",
-    "enhance": "recbole_guesr.models.enhancement",
+    "compare": "recbole_guesr.comparison.compare",
+    "convert": "recbole_guesr.conversion.convert",
+    "enhance": "recbole_guesr.models.enhance",
     "load": "recbole_guesr.serving.recommender",
     "register": "recbole_guesr.registration",
-    "train": "recbole_guesr.experiments.training",
-    "tune": "recbole_guesr.experiments.tuning",
+    "train": "recbole_guesr.training.run",
+    "tune": "recbole_guesr.tuning.search",
 }
 
 

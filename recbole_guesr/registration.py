@@ -2,7 +2,6 @@
 
 from functools import cache
 
-from recbole_guesr.data import preparation
 from recbole_guesr.host import (
     checkpoints,
     config,
@@ -14,23 +13,24 @@ from recbole_guesr.host import (
     stock_models,
     tuning,
 )
+from recbole_guesr.loaders import preparation
 
 # Imported on demand, so that `register` loads neither numba nor faiss. A class may name its own
 # `trainer_class`, `train_loader_class` and `settings_class`.
 MODELS = {
-    "GUESR": "recbole_guesr.models.guesr:GUESR",
-    "UserKNN": "recbole_guesr.models.knn:UserKNN",
-    "KMeansCF": "recbole_guesr.models.knn:KMeansCF",
-    "PCAGAKM": "recbole_guesr.models.knn:PCAGAKM",
-    "GACF": "recbole_guesr.models.knn:GACF",
-    "Pop": "recbole_guesr.models.pop:Pop",
-    "GRU4Rec": "recbole_guesr.models.one_pass:GRU4Rec",
-    "SASRec": "recbole_guesr.models.one_pass:SASRec",
-    "S3Rec": "recbole_guesr.models.s3rec:S3Rec",
-    "CL4SRec": "recbole_guesr.models.cl4srec:CL4SRec",
-    "EGRU4Rec": "recbole_guesr.models.enhanced:EGRU4Rec",
-    "ECaser": "recbole_guesr.models.enhanced:ECaser",
-    "ESASRec": "recbole_guesr.models.enhanced:ESASRec",
+    "GUESR": "recbole_guesr.models.guesr.model:GUESR",
+    "UserKNN": "recbole_guesr.models.knn.model:UserKNN",
+    "KMeansCF": "recbole_guesr.models.knn.model:KMeansCF",
+    "PCAGAKM": "recbole_guesr.models.knn.model:PCAGAKM",
+    "GACF": "recbole_guesr.models.knn.model:GACF",
+    "Pop": "recbole_guesr.models.baselines.pop:Pop",
+    "GRU4Rec": "recbole_guesr.models.baselines.one_pass:GRU4Rec",
+    "SASRec": "recbole_guesr.models.baselines.one_pass:SASRec",
+    "S3Rec": "recbole_guesr.models.baselines.s3rec:S3Rec",
+    "CL4SRec": "recbole_guesr.models.baselines.cl4srec:CL4SRec",
+    "EGRU4Rec": "recbole_guesr.models.baselines.enhanced:EGRU4Rec",
+    "ECaser": "recbole_guesr.models.baselines.enhanced:ECaser",
+    "ESASRec": "recbole_guesr.models.baselines.enhanced:ESASRec",
 }
 
 

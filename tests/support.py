@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from recbole_guesr.experiments.configuration import configure, gather
-from recbole_guesr.experiments.training import prepare
+from recbole_guesr.training.configuration import configure, gather
+from recbole_guesr.training.run import prepare
 
 HEADER = "user_id:token\titem_id:token\trating:float\ttimestamp:float"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from recbole_guesr.cli import main
-from recbole_guesr.experiments import report
+from recbole_guesr.comparison.report import page as report
 from tests.support import rows_of, walks, write_dataset
 
 DOCS = Path(__file__).parents[1] / "docs"

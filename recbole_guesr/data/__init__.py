@@ -1,1 +1,1 @@
-"""Reading tables, splitting rows, and the datasets and dataloaders built on them."""
+"""Interactions and catalogues in memory, their files, and their splits. No RecBole here."""

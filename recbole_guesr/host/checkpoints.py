@@ -23,8 +23,8 @@ from scipy import sparse
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import atomic_writer
-from recbole_guesr.host.migration import migrated
 from recbole_guesr.host.patching import wrap
+from recbole_guesr.migration import migrated
 
 
 def install() -> None:

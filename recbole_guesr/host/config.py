@@ -15,8 +15,8 @@ from recbole.utils import ModelType
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import follows_protocols, is_converted, plugin_defaults
-from recbole_guesr.host.literals import parse_value
 from recbole_guesr.host.patching import wrap
+from recbole_guesr.settings.literals import parse_value
 
 Original = Callable[..., Any]
 

@@ -7,8 +7,8 @@ import recbole.data.dataset
 from recbole.config import Config
 from recbole.utils import ModelType
 
-from recbole_guesr import defaults
 from recbole_guesr.errors import UserError, suggestion
+from recbole_guesr.settings import defaults
 
 STOCK_PROTOCOL = "recbole"
 DEFAULT_PROTOCOL = "loo"

@@ -12,7 +12,7 @@ from recbole.trainer import HyperTuning, hyper_tuning
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.patching import wrap
-from recbole_guesr.host.search_space import as_params_dict, read_space
+from recbole_guesr.settings.search_space import as_params_dict, read_space
 
 Original = Callable[..., Any]
 

@@ -2,10 +2,10 @@
 
 from logging import getLogger
 
-from recbole_guesr.data.datasets import RowDataset
 from recbole_guesr.graph.buckets import Buckets
 from recbole_guesr.graph.girg import ItemGraph
 from recbole_guesr.graph.settings import ContrastSettings
+from recbole_guesr.loaders.datasets import RowDataset
 
 
 class GraphContrast:

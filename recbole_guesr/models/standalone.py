@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from recbole.model.abstract_recommender import AbstractRecommender
 
-from recbole_guesr.data.datasets import RowDataset
 from recbole_guesr.data.splits import TRAIN
+from recbole_guesr.loaders.datasets import RowDataset
 
 SECTION = "model_file"
 # docs/serving.md describes the format. Raise this when an existing entry changes its meaning.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from recbole_guesr.data.datasets import Histories
+from recbole_guesr.data.interactions import Histories
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.checkpoints import load_checkpoint
 from recbole_guesr.models.standalone import FORMAT_VERSION, SECTION

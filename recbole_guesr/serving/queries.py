@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_guesr.data.datasets import Histories
+from recbole_guesr.data.interactions import Histories
 from recbole_guesr.ranking import Lists, top_k
 from recbole_guesr.sequence.packing import concatenated_ranges
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 
-from recbole_guesr import defaults, register
+from recbole_guesr import register
 from recbole_guesr.data.splits import TEST, TRAIN, UNUSED, VALID, split_rows, without_cold_users
+from recbole_guesr.settings import defaults
 
 LOGS = st.lists(st.tuples(st.integers(1, 4), st.integers(0, 30)), min_size=1, max_size=120).map(np.array)
 

@@ -7,7 +7,7 @@ import torch
 from recbole.config import Config
 
 from recbole_guesr import UserError, register, train
-from recbole_guesr.host.literals import parse_value
+from recbole_guesr.settings.literals import parse_value
 from tests.support import config_for, rows_of, walks, write_dataset
 
 

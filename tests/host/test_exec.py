@@ -33,8 +33,8 @@ def test_script_and_its_spawned_child_find_our_models():
     command = [sys.executable, "-c", launcher, "exec", "tools/script.py", "--model=X", "-h", "two words"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.stdout.splitlines() == [
-        "parent recbole_guesr.models.guesr ['--model=X', '-h', 'two words'] set()",
-        "child recbole_guesr.models.guesr",
+        "parent recbole_guesr.models.guesr.model ['--model=X', '-h', 'two words'] set()",
+        "child recbole_guesr.models.guesr.model",
     ], done.stderr
     assert done.returncode == 7
 

@@ -7,7 +7,7 @@ import pytest
 from recbole.trainer import HyperTuning
 
 from recbole_guesr import UserError, register
-from recbole_guesr.host.search_space import read_space
+from recbole_guesr.settings.search_space import read_space
 
 
 @pytest.fixture(autouse=True)

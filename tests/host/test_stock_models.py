@@ -8,7 +8,7 @@ from recbole.data.transform import MaskItemSequence
 from recbole.model.sequential_recommender import GCSAN, NARM, SRGNN
 
 from recbole_guesr import register, train
-from recbole_guesr.experiments.training import prepare, run
+from recbole_guesr.training.run import prepare, run
 from tests.support import config_for, rows_of, walks, write_dataset, write_table
 
 ITEM_COLUMNS = {"inter": ["user_id", "item_id", "timestamp"], "item": ["item_id", "categories"]}

@@ -3,7 +3,7 @@
 import pytest
 
 from recbole_guesr import train
-from recbole_guesr.experiments.training import run
+from recbole_guesr.training.run import run
 from tests.support import config_for, loaders_for, rows_of, tokens_by_user, walks, write_dataset
 
 BASELINES = [

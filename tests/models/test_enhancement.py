@@ -8,8 +8,8 @@ from recbole.model import sequential_recommender as stock
 from recbole.model.general_recommender import BPR
 
 from recbole_guesr import UserError, enhance, train
-from recbole_guesr.experiments.training import prepare
-from recbole_guesr.models.enhanced import ESASRec
+from recbole_guesr.models.baselines.enhanced import ESASRec
+from recbole_guesr.training.run import prepare
 from tests.support import config_for, rows_of, walks, write_dataset
 
 QUICK = {"epochs": 2, "MAX_ITEM_LIST_LENGTH": 5, "train_batch_size": 128, "show_progress": False}

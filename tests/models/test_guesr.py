@@ -5,9 +5,9 @@ from recbole.trainer import Trainer
 
 import recbole_guesr
 from recbole_guesr.errors import UserError
-from recbole_guesr.models.guesr import GUESR
-from recbole_guesr.models.guesr_settings import batch_size
-from recbole_guesr.models.guesr_trainer import GUESRTrainer
+from recbole_guesr.models.guesr.model import GUESR
+from recbole_guesr.models.guesr.settings import batch_size
+from recbole_guesr.models.guesr.trainer import GUESRTrainer
 from tests.support import config_for, loaders_for, rows_of, walks, write_dataset
 
 QUICK = {"hidden_size": 16, "inner_size": 16, "train_batch_size": 96, "epochs": 2, "show_progress": False}

@@ -9,8 +9,8 @@ from recbole.utils import utils
 
 from recbole_guesr import register, train
 from recbole_guesr.errors import UserError
-from recbole_guesr.experiments.training import prepare, run
 from recbole_guesr.neighbours import partitioners
+from recbole_guesr.training.run import prepare, run
 from tests.neighbours import reference
 from tests.support import config_for, rows_of, write_dataset
 

@@ -4,7 +4,7 @@ from recbole.model import sequential_recommender as stock
 from torch.nn import functional
 
 from recbole_guesr import UserError, train
-from recbole_guesr.experiments.training import prepare
+from recbole_guesr.training.run import prepare
 from tests.support import config_for, rows_of, walks, write_dataset
 
 WIDTH = 6

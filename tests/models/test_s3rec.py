@@ -3,7 +3,7 @@ import torch
 from scipy.sparse import csr_matrix
 
 from recbole_guesr import UserError, train
-from recbole_guesr.models import s3rec
+from recbole_guesr.models.baselines import s3rec
 from tests.support import rows_of, walks, write_dataset
 
 QUICK = {"epochs": 1, "MAX_ITEM_LIST_LENGTH": 5}

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import yaml
 
-from recbole_guesr.defaults import PROPERTIES
 from recbole_guesr.neighbours.matrix import rating_matrix
+from recbole_guesr.settings.defaults import PROPERTIES
 
 MODELS = PROPERTIES / "model"
 

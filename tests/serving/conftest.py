@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from recbole_guesr.experiments.training import run
+from recbole_guesr.training.run import run
 from tests.support import config_for, rows_of, walks, write_dataset
 
 SMALL = {

@@ -6,7 +6,7 @@ import torch
 
 from recbole_guesr import UserError, load, train
 from recbole_guesr.cli import main
-from recbole_guesr.experiments.recording import RecordingTrainer
+from recbole_guesr.training.trainer import RecordingTrainer
 from tests.support import rows_of, write_dataset
 
 QUICK = {"epochs": 3, "show_progress": False}

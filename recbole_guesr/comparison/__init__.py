@@ -1,0 +1,1 @@
+"""Several models on one split: the plan, the runs, significance and the report."""

@@ -1,0 +1,165 @@
+"""Turn a comparison's list of models and its settings into one checked set of settings for each model."""
+
+from collections.abc import Sequence
+from logging import getLogger
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from recbole.config import Config
+
+from recbole_guesr.errors import UserError, suggestion
+from recbole_guesr.host.config import build_config
+from recbole_guesr.host.layers import is_stock
+from recbole_guesr.host.lookup import model_names
+from recbole_guesr.registration import register
+from recbole_guesr.training.checks import known_keys
+from recbole_guesr.training.configuration import ConfigFiles, configure, gather
+
+Settings = dict[str, Any]
+Models = str | Sequence[str | type]
+
+# These decide the rows, the candidates and the metrics, so all models must agree on them.
+COMMON_KEYS = (
+    *("dataset", "data_path", "protocol", "eval_args", "benchmark_filename", "split_seed", "exclude_seen"),
+    *("metrics", "topk", "valid_metric", "relevant_above", "threshold", "rm_dup_inter", "val_interval"),
+    *("user_inter_num_interval", "item_inter_num_interval"),
+    *("USER_ID_FIELD", "ITEM_ID_FIELD", "RATING_FIELD", "TIME_FIELD", "LABEL_FIELD"),
+)
+
+
+class Entrant(NamedTuple):
+    """One row of the table: its name, such as GUESR:no-gcl, and what `configure` needs to run it."""
+
+    label: str
+    given: Settings
+
+
+def enter(models: Models, config_files: ConfigFiles, settings: Settings) -> list[Entrant]:
+    """Check every model's settings, and that all models share one split. Raises UserError."""
+    register()
+    identities = _identities(models)
+    shared, sections = _sort_settings(gather(config_files, {}), gather((), settings), list(identities))
+    known = {label: known_keys(_defaults(identity)) for label, identity in identities.items()}
+    _check_shared(shared, set().union(*known.values()))
+    entrants = []
+    for label, identity in identities.items():
+        given = {key: value for key, value in shared.items() if key in known[label]}
+        for name in dict.fromkeys((label.partition(":")[0], label)):
+            given |= _own_settings(name, identity, sections.get(name, {}))
+        warn_of_undone_variant(given | identity)
+        entrants.append(Entrant(label, given | identity))
+    return _on_one_split(entrants)
+
+
+def variant_settings(given: Settings) -> Settings:
+    """What the variant in `given` changes among its model's defaults."""
+    if not given.get("variant"):
+        return {}
+    plain, varied = (
+        _defaults({"model": given["model"], "variant": variant}).internal_config_dict
+        for variant in (None, given["variant"])
+    )
+    return {key: value for key, value in varied.items() if value != plain.get(key)}
+
+
+def warn_of_undone_variant(given: Settings) -> None:
+    """A given setting outranks a variant, which could turn an ablation back into the full model."""
+    for key, value in variant_settings(given).items():
+        if given.get(key, value) != value:
+            getLogger().warning(
+                "The variant %s sets %s=%s, but your %s is used.", given["variant"], key, value, given[key]
+            )
+
+
+def _identities(models: Models) -> dict[str, Settings]:
+    identities: dict[str, Settings] = {}
+    for model in [name.strip() for name in models.split(",")] if isinstance(models, str) else models:
+        label = model if isinstance(model, str) else model.__name__
+        name, _, variant = label.partition(":")
+        if label in identities:
+            raise UserError(f"{label} is listed twice. Use --seeds to repeat a model.")
+        if label:
+            identities[label] = {
+                "model": name if isinstance(model, str) else model,
+                "variant": variant or None,
+            }
+    if not identities:
+        raise UserError("Name the models to compare, as in --models=GUESR,GUESR:no-gcl,SASRec.")
+    return identities
+
+
+def _defaults(identity: Settings) -> Config:
+    """A model's own defaults, without those of any data set."""
+    return build_config(identity | {"dataset": "unnamed"})
+
+
+def _sort_settings(
+    filed: Settings, flags: Settings, labels: list[str]
+) -> tuple[Settings, dict[str, Settings]]:
+    """The shared settings, and those addressed to a model as `Model.key` or `Model: {key: ...}`."""
+    addressees = {*labels, *(label.partition(":")[0] for label in labels)}
+    shared: Settings = {}
+    sections: dict[str, Settings] = {}
+    for source in (filed, flags):
+        for key, value in source.items():
+            name, dot, own_key = key.partition(".")
+            is_model = name.partition(":")[0] in model_names() | addressees
+            if not dot and not is_model:
+                shared[key] = value
+            elif not dot and not isinstance(value, dict):
+                raise UserError(f"{key} names a model. Its own settings are written --{key}.key=value.")
+            elif name in addressees:
+                sections.setdefault(name, {}).update({own_key: value} if dot else value)
+            # A file may serve several comparisons, and so hold settings for other models.
+            elif source is flags or not is_model:
+                raise UserError(
+                    f"'{key}' is for {name}, which is not compared.{suggestion(name, addressees)}"
+                )
+    if "model" in flags or shared.get("variant"):
+        raise UserError("In a comparison, models and their variants are written --models=GUESR,GUESR:no-gcl.")
+    return shared, sections
+
+
+def _check_shared(shared: Settings, known: set[str]) -> None:
+    for key in shared:
+        if key not in known:
+            raise UserError(f"Unknown setting '{key}': none of these models has it.{suggestion(key, known)}")
+
+
+def _own_settings(name: str, identity: Settings, section: Settings) -> Settings:
+    """A section's settings over its own `config_files`, such as the best.yaml of a search."""
+    section = dict(section)
+    files = section.pop("config_files", ())
+    if not isinstance(files, str | Path | list | tuple):
+        raise UserError(f"{name}.config_files should be a file name, or a list of them.")
+    own = gather(files, section)
+    for key, expected in identity.items():
+        if own.get(key) not in (None, expected, getattr(expected, "__name__", None)):
+            raise UserError(f"The settings for {name} hold {key}: {own[key]}, which --models does not say.")
+    return own
+
+
+def _on_one_split(entrants: list[Entrant]) -> list[Entrant]:
+    configs = [_checked(entrant) for entrant in entrants]
+    if {config["protocol"] for config in configs} == {"ratings", "loo"}:
+        entrants = [Entrant(label, {"protocol": "loo"} | given) for label, given in entrants]
+        configs = [_checked(entrant) for entrant in entrants]
+    first = configs[0]
+    for entrant, config in zip(entrants, configs, strict=True):
+        for key in COMMON_KEYS:
+            if config[key] != first[key]:
+                raise UserError(
+                    f"{entrants[0].label} has {key}={first[key]} and {entrant.label} has {config[key]}. "
+                    "A comparison needs one protocol and one split: give both the same, or run them apart."
+                )
+    if is_stock(first) and first["split_seed"] is None:
+        # RecBole draws its split with the training seed, which a comparison varies.
+        return [Entrant(label, given | {"split_seed": first["seed"]}) for label, given in entrants]
+    return entrants
+
+
+def _checked(entrant: Entrant) -> Config:
+    try:
+        return configure(entrant.given)
+    except UserError as error:
+        raise UserError(f"{entrant.label}: {error}") from error

@@ -1,0 +1,1 @@
+"""A comparison's table, figures and page."""

@@ -1,0 +1,1 @@
+"""A user's table, as interactions and a catalogue. No RecBole here."""

@@ -1,1 +1,0 @@
-"""Whole runs: checking settings, training, testing and reporting."""

@@ -1,0 +1,1 @@
+"""RecBole's datasets and dataloaders, over rows that are split once."""

@@ -1,0 +1,239 @@
+"""Datasets that split the raw rows once, in the same way for general and sequential models."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from recbole.data.dataset import SequentialDataset
+from recbole.data.interaction import Interaction, cat_interactions
+from recbole.utils import FeatureType
+from scipy.sparse import csr_matrix
+from torch import Tensor
+
+from recbole_guesr.data.attributes import read_attributes
+from recbole_guesr.data.interactions import Histories
+from recbole_guesr.data.splits import PHASES, TEST, TRAIN, VALID, split_rows, without_cold_users
+from recbole_guesr.errors import UserError
+from recbole_guesr.host.layers import is_stock
+from recbole_guesr.loaders.prefixes import PaddedLists, PrefixRows
+from recbole_guesr.loaders.reading import LoadedDataset, open_atomic
+
+# What `MAX_ITEM_LIST_LENGTH: auto` chooses between.
+SHORT_WINDOW, LONG_WINDOW = 32, 64
+
+
+def take(rows: Interaction, index: np.ndarray | Tensor) -> Interaction:
+    """`rows[index]`, without RecBole's detour through a Python list."""
+    index = torch.as_tensor(index)
+    return Interaction({name: rows[name][index] for name in rows})
+
+
+class RowDataset(LoadedDataset):
+    """The dataset of general models. `build` returns a copy for each phase, with `phase` and `inputs` set."""
+
+    rows: Interaction
+    """Every row, by user and then time."""
+    parts: np.ndarray
+    """TRAIN, VALID, TEST or UNUSED for each of `rows`."""
+    phase: str
+    inputs: Interaction
+    """What a model may see, by user and then time: training rows, and validation rows too for the test."""
+    derived: dict[Any, Any]
+    """What a loader has built from `inputs`, for its model to use too."""
+    times: np.ndarray | None = None
+    """Each raw row's exact time. RecBole's tensors hold it as float32, which merges nearby times."""
+
+    def histories(self) -> Histories:
+        """The items of `inputs`."""
+        offsets = np.searchsorted(self.inputs[self.uid_field].numpy(), np.arange(self.user_num + 1))
+        return Histories(self.inputs[self.iid_field].numpy(), offsets)
+
+    def item_attributes(self) -> csr_matrix | None:
+        """[items, values] of 0/1 from the .item file; None without an attribute."""
+        file = open_atomic(self.config, Path(self.dataset_path) / f"{self.dataset_name}.item")
+        return read_attributes(file, self.config, self.field2token_id[self.iid_field])
+
+    def pairs(self, rows: Interaction) -> csr_matrix:
+        """[users, items], true where `rows` holds the pair."""
+        users, items = rows[self.uid_field].numpy(), rows[self.iid_field].numpy()
+        return csr_matrix((np.ones(len(users), bool), (users, items)), shape=(self.user_num, self.item_num))
+
+    def queries(self, users: np.ndarray) -> "RowDataset":
+        """A dataset of one row for each user, holding a model's input and no target."""
+        return self.copy(Interaction({self.uid_field: torch.as_tensor(users)}))
+
+    def build(self) -> list["RowDataset"]:
+        if is_stock(self.config):
+            splits = super().build()
+            self._attach_stock_inputs(splits)
+            return splits
+        if isinstance(self.inter_feat, pd.DataFrame):
+            self._split_raw_rows()
+        train = self._phase(TRAIN)
+        return [train, self._phase(VALID, train.inputs), self._phase(TEST)]
+
+    def whole(self) -> "RowDataset":
+        """A training dataset of every row, for a final model."""
+        every = self.copy(None)
+        every.parts = np.full_like(self.parts, TRAIN)
+        return every._phase(TRAIN)
+
+    def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
+        """Number users and items in sorted order, so that no id depends on where a held-out row stands."""
+        if remap_list and not is_stock(self.config) and remap_list[0][1] in (self.uid_field, self.iid_field):
+            field = remap_list[0][1]
+            tokens = sorted(remap_list[0][0][field].unique().tolist())
+            remap_list = [
+                (pd.DataFrame({field: tokens}, dtype=object), field, FeatureType.TOKEN),
+                *remap_list,
+            ]
+        super()._remap(remap_list)
+
+    def _remap_ID_all(self) -> None:
+        if self.time_field is None:
+            self.times = np.arange(len(self.inter_feat))
+        elif self.field2type.get(self.time_field) == FeatureType.FLOAT:
+            self.times = self.inter_feat[self.time_field].to_numpy()
+        super()._remap_ID_all()
+
+    def _split_raw_rows(self) -> None:
+        users, times = self.inter_feat[self.uid_field].to_numpy(), self._checked_times()
+        if self.benchmark_filename_list is None:
+            parts = split_rows(users, times, self.config["eval_args"], self.config["split_seed"])
+        else:
+            parts = np.repeat([TRAIN, VALID, TEST], self.file_size_list)
+        order = np.lexsort((times, users))
+        self.parts = without_cold_users(users, parts)[order]
+        if (self.parts == TRAIN).all():
+            raise UserError(
+                f"No user of {self.dataset_name} has enough rows for protocol={self.config['protocol']}: "
+                "training, validation and test need one each."
+            )
+        LoadedDataset._change_feat_format(self)
+        self._drop_unused_col()
+        self.rows, self.times = take(self.inter_feat, order), None
+        self.inter_feat = self._training_rows(self.rows)
+
+    def _checked_times(self) -> np.ndarray:
+        if self.config["protocol"] == "ratings" and self.label_field not in self.inter_feat:
+            raise UserError(
+                f"{self.dataset_name} has no {self.label_field} column, which protocol=ratings needs."
+            )
+        if self.times is not None:
+            return self.times
+        if self._needs_time():
+            raise UserError(
+                f"{self.dataset_name}.inter has no column {self.time_field}:float, and the run needs one. "
+                "Name the column with --TIME_FIELD, or give --TIME_FIELD=None if file order is time order."
+            )
+        return np.arange(len(self.inter_feat))
+
+    def _needs_time(self) -> bool:
+        eval_args = self.config["eval_args"]
+        return self.benchmark_filename_list is None and (
+            eval_args["order"] == "TO" or "TS" in eval_args["split"]
+        )
+
+    def _phase(self, part: int, inputs: Interaction | None = None) -> "RowDataset":
+        split = self.copy(None)
+        split._enter(part, inputs)
+        if part == TRAIN:
+            split.inter_feat = self._training_rows(split.inputs)
+        else:
+            split.inter_feat = split._held_out_rows(take(self.rows, np.flatnonzero(self.parts == part)))
+        return split
+
+    def _enter(self, part: int, inputs: Interaction | None = None) -> None:
+        self.phase, self.derived = PHASES[part], {}
+        self.inputs = inputs or take(self.rows, np.flatnonzero(self.parts < max(part, VALID)))
+
+    def _training_rows(self, rows: Interaction) -> Interaction:
+        return Interaction(rows.interaction)
+
+    def _held_out_rows(self, rows: Interaction) -> Interaction:
+        return rows
+
+    def _attach_stock_inputs(self, splits: list["RowDataset"]) -> None:
+        """Give RecBole's own splits what `_phase` gives ours."""
+        rows, parts = self._stock_rows(splits)
+        for part, split in enumerate(splits):
+            split.rows, split.parts = rows, parts
+            split._enter(part)
+
+    def _stock_rows(self, splits: list["RowDataset"]) -> tuple[Interaction, np.ndarray]:
+        rows = cat_interactions([split.inter_feat for split in splits])
+        order = rows[self.uid_field].argsort(stable=True)
+        return take(rows, order), np.repeat([TRAIN, VALID, TEST], [len(split) for split in splits])[
+            order.numpy()
+        ]
+
+
+class PrefixDataset(RowDataset, SequentialDataset):
+    """The dataset of sequential models: each row is a target with the padded prefix before it."""
+
+    max_item_list_len: Any
+
+    def __getitem__(self, index: Any, join: bool = True) -> Interaction:
+        rows = self.inter_feat[index].padded()
+        return self.join(rows) if join else rows
+
+    def queries(self, users: np.ndarray) -> RowDataset:
+        columns = {name: self.inputs[name] for name in self.inputs}
+        blank = {name: column.new_zeros(len(users), *column.shape[1:]) for name, column in columns.items()}
+        return self.copy(self._held_out_rows(Interaction(blank | {self.uid_field: torch.as_tensor(users)})))
+
+    def data_augmentation(self) -> None:
+        """Under `protocol=recbole`: the rows that RecBole makes, in its order."""
+        self._check_field("uid_field", "time_field")
+        self._checked_times()
+        self.sort(by=[self.uid_field, self.time_field])
+        self.rows = self.inter_feat
+        self.inter_feat = self._training_rows(self.rows)
+
+    def _benchmark_presets(self) -> None:
+        """The files hold raw rows; RecBole's own class reads those that hold ready-made prefixes."""
+
+    def _needs_time(self) -> bool:
+        return self.benchmark_filename_list is None
+
+    def _training_rows(self, rows: Interaction) -> PrefixRows:
+        """Every row but each user's first is a target."""
+        users = rows[self.uid_field]
+        ends = (users[1:] == users[:-1]).nonzero().flatten() + 1
+        if not len(ends):
+            raise UserError(
+                f"No user of {self.dataset_name} has two training rows, so there is nothing to learn."
+            )
+        if self.max_item_list_len == "auto":
+            # RecBole's own split comes only after its windows.
+            trained = len(users) if is_stock(self.config) else np.count_nonzero(self.parts == TRAIN)
+            mean_length = trained / (len(users) - len(ends))
+            self.max_item_list_len = SHORT_WINDOW if mean_length <= SHORT_WINDOW / 2 else LONG_WINDOW
+            self.config["MAX_ITEM_LIST_LENGTH"] = self.max_item_list_len
+        return self._prefixes(None, rows, ends)
+
+    def _held_out_rows(self, rows: Interaction) -> PrefixRows:
+        """Every held-out row of a user has the same input: the user's `inputs`."""
+        ends = torch.searchsorted(self.inputs[self.uid_field], rows[self.uid_field], right=True)
+        return self._prefixes(rows, self.inputs, ends)
+
+    def _prefixes(self, targets: Interaction | None, history: Interaction, ends: Tensor) -> PrefixRows:
+        """With no `targets`, they are the rows of `history` at `ends`."""
+        users = history[self.uid_field][ends] if targets is None else targets[self.uid_field]
+        starts = torch.searchsorted(history[self.uid_field], users)
+        lengths = (ends - starts).clamp(max=self.max_item_list_len)
+        suffix = self.config["LIST_SUFFIX"]
+        columns = {name + suffix: history[name] for name in history if name != self.uid_field}
+        if self.item_list_length_field not in self.field2type:
+            self._aug_presets()
+        lists = PaddedLists(columns, ends, lengths, self.max_item_list_len)
+        own, following = ({}, dict(history.interaction)) if targets is None else (targets.interaction, {})
+        return PrefixRows(own | {self.item_list_length_field: lengths}, lists, following)
+
+    def _stock_rows(self, splits: list[RowDataset]) -> tuple[Interaction, np.ndarray]:
+        parts = np.full(len(self.rows), TRAIN)
+        for part, split in enumerate(splits):
+            parts[split.inter_feat.lists.ends.numpy()] = part
+        return self.rows, parts

@@ -1,0 +1,86 @@
+"""Choose a run's dataset class, samplers and dataloaders. Each function is given RecBole's own first."""
+
+from collections.abc import Callable
+from logging import getLogger
+from typing import Any
+
+import recbole.data.dataset
+from recbole.config import Config
+from recbole.data.dataset import Dataset, KnowledgeBasedDataset, SequentialDataset
+from recbole.sampler import RepeatableSampler, Sampler
+from recbole.utils import ModelType, utils
+
+from recbole_guesr.errors import UserError
+from recbole_guesr.host.layers import follows_protocols, is_stock
+from recbole_guesr.loaders.datasets import PrefixDataset, RowDataset
+from recbole_guesr.loaders.ranking import RankingDataLoader
+from recbole_guesr.loaders.reading import LoadedDataset, interaction_files, open_atomic
+
+Original = Callable[..., Any]
+_STOCK_CLASSES = {ModelType.SEQUENTIAL: SequentialDataset, ModelType.KNOWLEDGE: KnowledgeBasedDataset}
+
+
+def create_dataset(_original: Original, config: Config) -> Dataset:
+    if config["save_dataset"] or config["save_dataloaders"]:
+        getLogger().info(
+            "Data is read afresh on every run; save_dataset and save_dataloaders have no effect."
+        )
+    model_class = _model_class(config)
+    if follows_protocols(model_class) and not _holds_ready_prefixes(config):
+        return (PrefixDataset if config["MODEL_TYPE"] == ModelType.SEQUENTIAL else RowDataset)(config)
+    if _own_train_loader(config):
+        raise UserError(
+            f"{config['model']} needs one row per interaction, and these files hold ready-made prefixes."
+        )
+    config["protocol"] = "recbole"
+    stock = getattr(
+        recbole.data.dataset, f"{config['model']}Dataset", _STOCK_CLASSES.get(config["MODEL_TYPE"])
+    )
+    # The stock class comes first, so that its own loading steps end in ours.
+    return (type(stock.__name__, (stock, LoadedDataset), {}) if stock else LoadedDataset)(config)
+
+
+def choose_loader(original: Original, config: Config, phase: str) -> type:
+    stock = original(config, phase)
+    if phase == "train":
+        return _own_train_loader(config) or stock
+    mode = config["eval_args"]["mode"]["valid" if phase == "valid" else "test"]
+    return stock if is_stock(config) or mode == "labeled" else RankingDataLoader
+
+
+def create_samplers(
+    original: Original, config: Config, dataset: Dataset, built_datasets: list[Dataset]
+) -> Any:
+    """Training negatives depend on training rows alone; RecBole's popularity counts held-out rows too."""
+    if is_stock(config):
+        return original(config, dataset, built_datasets)
+    negatives = config["train_neg_sample_args"]
+    if negatives["distribution"] == "none":
+        return None, None, None
+    sampler_class = RepeatableSampler if config["repeatable"] else Sampler
+    try:
+        sampler = sampler_class("train", built_datasets[0], negatives["distribution"], negatives["alpha"])
+    except ValueError as error:
+        raise UserError(str(error)) from error
+    return sampler.set_phase("train"), None, None
+
+
+def _model_class(config: Config) -> Any:
+    """A Config loaded from a checkpoint holds the model's name only."""
+    return vars(config).get("model_class") or utils.get_model(config["model"])
+
+
+def _own_train_loader(config: Config) -> type | None:
+    """A model names its loader, or chooses one by the settings."""
+    model_class = _model_class(config)
+    if hasattr(model_class, "choose_train_loader"):
+        return model_class.choose_train_loader(config)
+    return getattr(model_class, "train_loader_class", None)
+
+
+def _holds_ready_prefixes(config: Config) -> bool:
+    """Whether `benchmark_filename` names files with RecBole's item_id_list column."""
+    if not config["benchmark_filename"] or config["MODEL_TYPE"] != ModelType.SEQUENTIAL:
+        return False
+    columns = open_atomic(config, interaction_files(config)[0]).columns
+    return config["ITEM_ID_FIELD"] + config["LIST_SUFFIX"] in columns

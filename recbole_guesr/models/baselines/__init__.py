@@ -1,0 +1,1 @@
+"""Other papers' models, built on RecBole's."""

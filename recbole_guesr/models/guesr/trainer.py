@@ -1,0 +1,54 @@
+"""GUESR's trainer: RecBole's, with bucket refreshes and averaged weights."""
+
+from logging import getLogger
+from typing import Any
+
+import torch
+from recbole.config import Config
+from recbole.trainer import Trainer
+from torch import optim
+
+from recbole_guesr.graph.buckets import Buckets
+from recbole_guesr.loaders.packed import PackedDataLoader
+from recbole_guesr.sequence.averaging import WeightAverage
+
+
+class GUESRTrainer(Trainer):
+    """Between epochs the model holds its averaged weights, so those are validated, saved and tested."""
+
+    def __init__(self, config: Config, model: Any) -> None:
+        super().__init__(config, model)
+        self.average = WeightAverage(model.parameters(), config["average_share"])
+        self.optimizer.register_step_post_hook(lambda *_: self.average.update())
+        self.buckets: Buckets | None = None
+        # glibc holds on to twice the largest block that it has freed, up to this size. With less, each
+        # step would hand its gradients' pages back to the system and fault them in again.
+        torch.empty(31 << 20, dtype=torch.uint8)
+
+    def summary(self) -> dict[str, object]:
+        """The buckets of the last epoch."""
+        if self.buckets is None:
+            return {}
+        summary: dict[str, object] = {"buckets": self.buckets.count}
+        if self.buckets.from_attribute:
+            summary["share_of_items_moved"] = round(self.buckets.moved_share, 4)
+        return summary
+
+    def _build_optimizer(self, **kwargs: Any) -> optim.Optimizer:
+        optimizer = super()._build_optimizer(**kwargs)
+        if isinstance(optimizer, optim.Adam | optim.AdamW):
+            # One pass over the embedding tables in place of about ten.
+            for group in optimizer.param_groups:
+                group["fused"] = True
+        return optimizer
+
+    def _train_epoch(self, train_data: PackedDataLoader, epoch_idx: int, *args: Any, **kwargs: Any) -> Any:
+        train_data.epoch = epoch_idx
+        self.buckets = train_data.buckets
+        if self.buckets:
+            self.buckets.refresh(self.model.bucket_vectors())
+            getLogger().debug("Buckets in epoch %d: %s", epoch_idx + 1, self.summary())
+        with self.average.training():
+            loss = super()._train_epoch(train_data, epoch_idx, *args, **kwargs)
+            self.optimizer.zero_grad()  # frees as much memory as the weights take
+        return loss

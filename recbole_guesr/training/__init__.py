@@ -1,0 +1,1 @@
+"""One run: its settings, training, test, record, resumption and refit."""

@@ -1,0 +1,40 @@
+"""Train a final model on every row, once a run has chosen the number of epochs."""
+
+from logging import getLogger
+
+from recbole.config import Config
+from recbole.data import utils as data_utils
+from recbole.utils import init_seed
+
+from recbole_guesr.errors import UserError
+from recbole_guesr.host.layers import follows_protocols
+from recbole_guesr.loaders.datasets import RowDataset
+from recbole_guesr.models.standalone import Standalone
+from recbole_guesr.training.trainer import recording_trainer
+
+
+def check_refit(config: Config) -> None:
+    """Refitting needs the raw rows, which RecBole's own dataset classes do not keep."""
+    ready_split = config["benchmark_filename"] and not issubclass(config.model_class, Standalone)
+    if ready_split or not follows_protocols(config.model_class):
+        where = " with benchmark_filename" if ready_split else ""
+        raise UserError(f"{config['model']} cannot be refitted{where}. Leave out --refit.")
+
+
+def refit_model(config: Config, dataset: RowDataset, epochs: int, checkpoint: str) -> dict[str, int]:
+    """Replace `checkpoint` with a model trained afresh. Until that is whole, the tested model stays."""
+    whole = dataset.whole()
+    getLogger().info("Training again on all %s rows, for %d epochs", f"{len(whole.inputs):,}", epochs)
+    init_seed(config["seed"], config["reproducibility"])
+    sampler, *_ = data_utils.create_samplers(config, whole, [whole] * 3)
+    loader = data_utils.get_dataloader(config, "train")(config, whole, sampler, shuffle=config["shuffle"])
+    trainer = recording_trainer(config, config.model_class(config, whole).to(config["device"]))
+    trainer.epochs = epochs
+    try:
+        trainer.fit(loader, None, verbose=False, saved=False, show_progress=config["show_progress"])
+    finally:
+        trainer.tensorboard.close()
+    trainer.model.eval()
+    trainer.saved_model_file = checkpoint
+    trainer._save_checkpoint(epochs - 1, verbose=False)
+    return {"epochs": epochs, "rows": len(whole.inputs)}

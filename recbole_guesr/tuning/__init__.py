@@ -1,0 +1,1 @@
+"""A search over one model's settings."""

@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from recbole_guesr.comparison.outcomes import Finished, Outcome
+from recbole_guesr.comparison.report import table as tables
+from recbole_guesr.comparison.significance import holm, paired_p, pairwise_tests
+from recbole_guesr.comparison.standings import Standings
+
+
+def finished(values, metric="ndcg@10", curve=(0.1,), epochs=9, kind="GENERAL", popularity=None):
+    """A run whose users scored `values`, with one target each."""
+    settings = {"valid_metric": metric, "valid_metric_bigger": metric != "mae", "metric_decimal_place": 4}
+    record = {
+        "settings": settings | {"epochs": epochs, "MODEL_TYPE": f"ModelType.{kind}"},
+        "test_result": {metric: round(np.mean(values), 4)},
+        "best_valid_result": {metric: max(curve)},
+        "valid_curve": [{"epoch": epoch, "score": score} for epoch, score in enumerate(curve, 1)],
+        "epoch_seconds": [1.0] * len(curve),
+        "setup_seconds": 2.0,
+        "details": {"pretrain_seconds": 4.0},
+    } | {"best_epoch": 1, "dataset": "shop", "protocol": "loo", "checkpoint": "x.pth"}
+    targets = pd.DataFrame({"popularity": popularity or range(len(values)), "outcome": values})
+    return Finished(record, pd.DataFrame({metric: values}), targets)
+
+
+def standings_of(**models):
+    return Standings(
+        [Outcome(label, seed, run) for label, runs in models.items() for seed, run in enumerate(runs)]
+    )
+
+
+def test_clear_winner_is_significant_from_either_side():
+    """RecBole's significance_test.py asks only whether the winner is worse, and finds p near 1."""
+    winner, loser = np.array([0.5, 0.7, 0.6, 0.9, 0.8]), np.array([0.4, 0.4, 0.5, 0.6, 0.6])
+    assert stats.ttest_rel(winner, loser, alternative="less").pvalue > 0.99
+    # The differences have mean .2 and standard deviation .1, so t = 2 * sqrt(5) with 4 degrees of freedom.
+    assert paired_p(winner - loser) == paired_p(loser - winner) == pytest.approx(0.011056, abs=1e-6)
+
+
+@pytest.mark.parametrize(("differences", "p"), [([0, 0, 0], 1), ([1], 1), ([0.5, 0.5, 0.5], 0)])
+def test_differences_without_spread_have_a_p_value(differences, p):
+    assert paired_p(np.array(differences, float)) == p
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=8), st.floats(0.001, 0.999))
+def test_holm_rejects_what_the_step_down_procedure_rejects(p_values, level):
+    rejected = set()
+    for step, test in enumerate(np.argsort(p_values)):
+        if p_values[test] * (len(p_values) - step) > level:
+            break
+        rejected.add(test)
+    assert set(np.flatnonzero(holm(np.array(p_values)) <= level)) == rejected
+
+
+def test_users_are_paired_by_id_and_all_pairs_are_one_family():
+    values = np.random.default_rng(0).random((3, 30)) + np.array([[0], [0.1], [0.4]])
+    frames = {name: pd.DataFrame({"m": row}) for name, row in zip("abc", values, strict=True)}
+    tests = pairwise_tests(frames | {"b": frames["b"][::-1]})
+    expected = [stats.ttest_rel(values[i], values[j]).pvalue for i, j in ((0, 1), (0, 2), (1, 2))]
+    assert tests["p"].tolist() == pytest.approx(expected)
+    assert tests["p_holm"].min() == pytest.approx(3 * min(expected))
+
+
+@pytest.mark.parametrize(
+    ("metric", "order"), [("ndcg@10", ["high", "mid", "low"]), ("mae", ["low", "mid", "high"])]
+)
+def test_best_and_second_follow_the_metrics_direction(metric, order):
+    noise = np.random.default_rng(0).normal(0, 0.01, (3, 20))
+    levels = {"low": 0.2, "high": 0.8, "mid": 0.5}
+    runs = {
+        name: [finished(level + row, metric)]
+        for (name, level), row in zip(levels.items(), noise, strict=True)
+    }
+    cells = {row[0].text: row[1] for row in tables.make_table(standings_of(**runs)).rows}
+    assert [(cells[name].place, cells[name].significant) for name in order] == [
+        (1, True),
+        (2, False),
+        (0, False),
+    ]
+
+
+def test_table_shows_mean_spread_time_and_marks():
+    rising = [finished([value, value + 0.2], curve=(0.1, 0.2), epochs=2) for value in (0.4, 0.6)]
+    table = tables.make_table(standings_of(A=rising, B=[finished([0.6, 0.2])] * 2))
+    rows = [
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in tables.markdown(table).splitlines()[4:6]
+    ]
+    # The users differ by -.1 and .5, so t = 2/3 with one degree of freedom.
+    assert rows == [
+        ["A †", "**0.6000** ± 0.1414", "-", "8.0 s"],
+        ["B", "<u>0.4000</u> ± 0.0000", "0.626", "7.0 s"],
+    ]
+    assert r"A \dag{} & \textbf{0.6000} {\scriptsize $\pm$ 0.1414} & - & 8.0 s \\" in tables.latex(table)
+
+
+@pytest.mark.parametrize(
+    ("settings", "marked"),
+    [
+        ({"curve": (1, 2, 3), "epochs": 3}, True),
+        ({"curve": (1, 2, 3, 4, 5, 6, 7, 8, 9, 8), "epochs": 10}, True),
+        ({"curve": (3, 2, 1), "epochs": 3, "metric": "mae"}, True),
+        ({"curve": (1, 3, 2, 2, 2), "epochs": 5}, False),
+        ({"curve": (2, 2, 2), "epochs": 3}, False),
+        ({"curve": (1, 2, 3), "epochs": 30}, False),
+        ({"curve": (1,), "epochs": 1, "kind": "TRADITIONAL"}, False),
+    ],
+)
+def test_only_a_run_that_was_still_improving_at_its_limit_is_marked(settings, marked):
+    assert finished([0.5], **settings).cut_short is marked
+
+
+def test_popularity_groups_keep_equal_counts_together_and_average_seeds():
+    counts = [0, 0, 0, 0, 0, 0, 2, 3, 9, 50]
+    runs = [finished(hits, popularity=counts) for hits in ([0] * 7 + [1] * 3, [0] * 5 + [1] * 5)]
+    assert standings_of(A=runs).by_popularity["A"].to_dict() == pytest.approx(
+        {(0, 0, 6): 1 / 12, (2, 3, 2): 0.75, (9, 50, 2): 1}
+    )
