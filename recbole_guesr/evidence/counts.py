@@ -1,0 +1,149 @@
+"""All that is counted from the rows, and the ranker's inputs that come of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recbole_guesr.data.interactions import Catalogue, Interactions
+from recbole_guesr.evidence import graph, own, text, trend
+from recbole_guesr.evidence.past import Past, look_back, step_numbers
+from recbole_guesr.evidence.queries import Queries
+from recbole_guesr.evidence.sparse import Sparse
+
+KINDS = {
+    "network": ("network",),
+    "graph": graph.INPUTS,
+    "own": own.INPUTS,
+    "trend": (*trend.INPUTS, "popularity", "new", "absence", "live"),
+    "text": text.INPUTS,
+}
+INPUTS = tuple(name for names in KINDS.values() for name in names)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Arrays by item have a place for item 0, which stands for none.
+
+    Attributes:
+        visits: whether a step is a visit, and not a row.
+        end, period: the last row's time, and the data's time scale, which is infinite with no clock.
+        rows: each item's number of rows.
+    """
+
+    visits: bool
+    end: float
+    period: float
+    rows: NDArray
+    repeats: NDArray
+    links: Sparse
+    demand: Sparse
+    titles: Sparse
+    categories: Sparse
+    alike: Sparse
+
+    @classmethod
+    def of(
+        cls, interactions: Interactions, catalogue: Catalogue, *, visits: bool, ids_only: bool = False
+    ) -> "Counts":
+        """Count `interactions`, which stand by user and then by time, for every item of the `catalogue`.
+
+        With `visits`, what is predicted is the next visit, so rows at one time are one step. Otherwise it is
+        the next row. `ids_only` leaves out titles, categories and the clock.
+        """
+        users, items = (
+            np.ascontiguousarray(each, np.int32) for each in (interactions.users, interactions.items)
+        )
+        times, size = interactions.times.astype(np.float64), len(catalogue.ids)
+        if ids_only:
+            catalogue = Catalogue(catalogue.ids, [""] * size, [()] * size)
+        period = np.inf if ids_only else trend.period_of(users, times)
+        periods, rows = (times - times.max()) / period, np.bincount(items, minlength=size + 1)
+        timed = slice(None if period < np.inf else 0)
+        titles, categories = text.title_terms(catalogue), text.category_terms(catalogue)
+        return cls(
+            visits=visits,
+            end=float(times.max()),
+            period=period,
+            rows=rows,
+            repeats=own.repeat_shares(users, items, rows),
+            links=graph.count_links(users, items, step_numbers(times, visits), periods, rows),
+            demand=trend.count_demand(items[timed], periods[timed], size + 1),
+            titles=titles,
+            categories=categories,
+            alike=text.look_alikes(titles, categories),
+        )
+
+    def arrays(self) -> dict[str, NDArray]:
+        """What `from_arrays` reopens."""
+        arrays = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, Sparse):
+                arrays |= {f"{field.name}.{part}": array for part, array in value._asdict().items()}
+            else:
+                arrays[field.name] = np.asarray(value)
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray]) -> "Counts":
+        values = {
+            name: array if array.ndim else array.item() for name, array in arrays.items() if "." not in name
+        }
+        for field in fields(cls):
+            if field.type is Sparse:
+                values[field.name] = Sparse(*(arrays[f"{field.name}.{part}"] for part in Sparse._fields))
+                n_items, table = len(values["rows"]), values[field.name]
+                if not table.fits(n_items, n_items if field.name in ("links", "alike") else np.inf):
+                    raise ValueError(f"its {field.name} do not fit its items")
+        return cls(**values)
+
+    @cached_property
+    def popular_now(self) -> NDArray:
+        """Each item's recent demand, or its rows where there is no clock. Rows also settle ties. [items]."""
+        demand = trend.demand_at(self.demand, np.zeros(1), np.arange(len(self.rows))[None])[0, trend.LATELY]
+        return (demand + 1e-3 * self.rows / self.rows.max()).astype(np.float32)
+
+    @cached_property
+    def by_demand(self) -> NDArray:
+        return np.argsort(-self.popular_now, kind="stable")
+
+    @cached_property
+    def _by_item(self) -> NDArray:
+        return np.stack([np.log1p(10 * self.rows / self.rows[self.rows > 0].mean()), self.rows == 0]).astype(
+            "f4"
+        )
+
+    def vectors_from_text(self, vectors: NDArray, trained: NDArray | None = None) -> NDArray:
+        """A model's item `vectors` [items, d], with a guess from titles and categories for the untrained.
+
+        `trained` [items] defaults to the items with rows.
+        """
+        trained = self.rows > 0 if trained is None else trained
+        return text.vectors_from_text(self.titles, self.categories, vectors, trained)
+
+    def periods(self, times: NDArray) -> NDArray:
+        return (times.astype(np.float64) - self.end) / self.period
+
+    def past(self, queries: Queries) -> Past:
+        if queries.times is None:
+            return look_back(queries, np.arange(len(queries.items)), np.zeros(len(queries.items)))
+        return look_back(queries, step_numbers(queries.times, self.visits), self.periods(queries.times))
+
+    def inputs(self, queries: Queries, past: Past, candidates: NDArray) -> list[NDArray]:
+        """All `INPUTS` but the network's, for histories that are not empty. -> parts [n, inputs, candidates]."""
+        at = np.zeros(len(queries)) if queries.at is None else self.periods(queries.at)
+        last = at if queries.times is None else self.periods(queries.times[queries.offsets[1:] - 1])
+        absence = np.maximum(at - last, 0)
+        moment = np.stack([np.log1p(1000 * absence), (at > 0) | (absence == 0)], axis=1).astype(np.float32)
+        return [
+            graph.graph_inputs(self.links, past, candidates),
+            own.own_inputs(self.repeats, past, candidates),
+            trend.trend_inputs(self.demand, at, candidates),
+            self._by_item.take(candidates, axis=1).swapaxes(0, 1),
+            np.broadcast_to(moment[:, :, None], (*moment.shape, candidates.shape[1])),
+            text.text_inputs(self.titles, past, candidates),
+            text.text_inputs(self.categories, past, candidates),
+        ]
