@@ -17,6 +17,7 @@ LAYERS = [
     {"registration"},
     {"models"},
     {"loaders"},
+    {"metrics"},
     {"host"},
     {"serving"},
     {"evidence"},

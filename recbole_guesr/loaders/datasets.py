@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix
 from torch import Tensor
 
 from recbole_guesr.data.attributes import read_attributes
-from recbole_guesr.data.interactions import Histories
+from recbole_guesr.data.interactions import Catalogue, Histories, Interactions
 from recbole_guesr.data.splits import PHASES, TEST, TRAIN, VALID, split_rows, without_cold_users
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import is_stock
@@ -43,7 +43,26 @@ class RowDataset(LoadedDataset):
     derived: dict[Any, Any]
     """What a loader has built from `inputs`, for its model to use too."""
     times: np.ndarray | None = None
-    """Each raw row's exact time. RecBole's tensors hold it as float32, which merges nearby times."""
+    """The exact time of each of `rows`. RecBole's tensors hold float32, which merges nearby times."""
+
+    @property
+    def interactions(self) -> Interactions:
+        """`rows`, as plain arrays."""
+        users, items = (self.rows[field].numpy() for field in (self.uid_field, self.iid_field))
+        ratings = self.rows.interaction.get(self.config["RATING_FIELD"])
+        return Interactions(
+            self.field2id_token[self.uid_field][1:].tolist(),
+            users,
+            items,
+            np.arange(len(users)) if self.times is None else self.times,
+            None if ratings is None else ratings.numpy(),
+        )
+
+    @property
+    def catalogue(self) -> Catalogue:
+        """The items of `rows` by their numbers, and then those that have no row."""
+        ids = self.field2id_token[self.iid_field][1:].tolist()
+        return Catalogue(ids, [""] * len(ids), [()] * len(ids))
 
     def histories(self) -> Histories:
         """The items of `inputs`."""
@@ -113,7 +132,7 @@ class RowDataset(LoadedDataset):
             )
         LoadedDataset._change_feat_format(self)
         self._drop_unused_col()
-        self.rows, self.times = take(self.inter_feat, order), None
+        self.rows, self.times = take(self.inter_feat, order), times[order]
         self.inter_feat = self._training_rows(self.rows)
 
     def _checked_times(self) -> np.ndarray:
@@ -159,7 +178,7 @@ class RowDataset(LoadedDataset):
         """Give RecBole's own splits what `_phase` gives ours."""
         rows, parts = self._stock_rows(splits)
         for part, split in enumerate(splits):
-            split.rows, split.parts = rows, parts
+            split.rows, split.parts, split.times = rows, parts, None
             split._enter(part)
 
     def _stock_rows(self, splits: list["RowDataset"]) -> tuple[Interaction, np.ndarray]:

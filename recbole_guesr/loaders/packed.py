@@ -131,6 +131,14 @@ class PackedDataLoader(AbstractDataLoader):
         """The buckets behind both kinds of negatives, for the trainer to refresh."""
         return self.batches.buckets
 
+    def state_dict(self) -> dict[str, Any]:
+        """What one epoch hands to the next."""
+        return {"buckets": self.buckets and self.buckets.current}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.buckets:
+            self.buckets.current = state["buckets"]
+
     def __len__(self) -> int:
         return len(self.batches)
 

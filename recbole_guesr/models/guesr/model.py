@@ -96,6 +96,7 @@ class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
         self.earliness = nn.Parameter(torch.zeros(size)) if settings.earliness_weight else None
         self._initialise()
         self._item_vectors: Tensor | None = None
+        self.item_buckets: Tensor | None = None
 
     def _initialise(self) -> None:
         for module in self.modules():
@@ -207,6 +208,9 @@ class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
             "items": self.item_vectors(),
             "users": self.settings.user_weight * self.user_embedding.weight,
             "max_length": self.max_seq_length,
+            "buckets": self.item_buckets,
+            "neighbours": self.graph_layer.neighbours,
+            "neighbour_weights": self.graph_layer.weights,
         }
 
     def queries(self, batch: Interaction) -> Tensor:

@@ -34,6 +34,14 @@ class GUESRTrainer(Trainer):
             summary["share_of_items_moved"] = round(self.buckets.moved_share, 4)
         return summary
 
+    def state_dict(self) -> dict[str, Any]:
+        """What one epoch hands to the next, beside the weights and the optimiser."""
+        return {"average": (self.average.steps, self.average.stored)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.average.steps, stored = state["average"]
+        self.average.stored = [weights.to(self.device) for weights in stored]
+
     def _build_optimizer(self, **kwargs: Any) -> optim.Optimizer:
         optimizer = super()._build_optimizer(**kwargs)
         if isinstance(optimizer, optim.Adam | optim.AdamW):
@@ -47,6 +55,7 @@ class GUESRTrainer(Trainer):
         self.buckets = train_data.buckets
         if self.buckets:
             self.buckets.refresh(self.model.bucket_vectors())
+            self.model.item_buckets = self.buckets.current
             getLogger().debug("Buckets in epoch %d: %s", epoch_idx + 1, self.summary())
         with self.average.training():
             loss = super()._train_epoch(train_data, epoch_idx, *args, **kwargs)
