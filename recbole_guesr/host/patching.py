@@ -1,4 +1,4 @@
-"""The one way in which the plugin changes a RecBole function."""
+"""The one way in which the plugin changes RecBole. docs/recbole.md lists every change."""
 
 import sys
 from collections.abc import Callable
@@ -6,21 +6,42 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
+# What stands in place of each patched name, by "module.name" or "module.Class.name".
+PATCHES: dict[str, Any] = {}
+
+
+def substitute(owner: type | ModuleType, name: str, new: Any) -> None:
+    """Put `new` in place of `owner.name` and nowhere else, as for a library that one module imports."""
+    prefix = f"{owner.__module__}." if isinstance(owner, type) else ""
+    key, original = f"{prefix}{owner.__name__}.{name}", getattr(owner, name)
+    if any(original is earlier for earlier in PATCHES.values()) and not key.endswith(_STILL_STACKED):
+        raise RuntimeError(f"{key} is patched already. Extend that patch instead.")
+    PATCHES[key] = new
+    setattr(owner, name, new)
+
+
+def replace(owner: type | ModuleType, name: str, new: Any) -> None:
+    """Put `new` in place of `owner.name`.
+
+    RecBole and users' scripts import by name, so every module that already holds the original
+    gets the new one too.
+    """
+    original = getattr(owner, name)
+    substitute(owner, name, new)
+    for module in list(sys.modules.values()):
+        if isinstance(module, ModuleType) and vars(module).get(name) is original:
+            setattr(module, name, new)
+
 
 def wrap(owner: type | ModuleType, name: str, wrapper: Callable[..., Any]) -> None:
-    """Make `owner.name(...)` call `wrapper(original, ...)`.
-
-    RecBole and users' scripts import functions by name, so every module that already holds the
-    original gets the new one too.
-    """
+    """Make `owner.name(...)` call `wrapper(original, ...)`."""
     original = getattr(owner, name)
 
     @wraps(original)
     def patched(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs)
 
-    setattr(owner, name, patched)
-    if isinstance(owner, ModuleType):
-        for module in list(sys.modules.values()):
-            if isinstance(module, ModuleType) and vars(module).get(name) is original:
-                setattr(module, name, patched)
+    replace(owner, name, patched)
+
+
+_STILL_STACKED = ("_load_internal_config_dict", "eval_batch_collect", "get_data_struct")
