@@ -60,5 +60,7 @@ class ContrastiveLoss(nn.Module):
 
     def forward(self, table: Tensor, views: Tensor, negatives: Tensor) -> Tensor:
         """The loss of one draw of a `ContrastSampler` on the item embeddings `table`. -> []."""
-        first, second = self.encode(table, views.flatten(0, 1)).chunk(2)
-        return info_nce(first, second, negatives, self.temperature)
+        # Mixed precision would give the shares another dtype than the table's, and this loss is cheap.
+        with torch.autocast(table.device.type, enabled=False):
+            first, second = self.encode(table, views.flatten(0, 1)).chunk(2)
+            return info_nce(first, second, negatives, self.temperature)

@@ -55,6 +55,7 @@ class ItemGraph:
     Attributes:
         edges: w_ij / sqrt(deg_i deg_j) where that reaches the threshold (Eq. 1), [n_items, n_items].
         scale: 1 / sqrt(deg_i), and 0 for an isolated item, [n_items].
+        counts: in an unweighted graph, whose every w_ij is 1, what Eq. 1 counted; otherwise None.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class ItemGraph:
         self.window = window
         self._strongest: dict[int, tuple[NDArray, NDArray]] = {}
         edges = cooccurrence(items, offsets, n_items, window)
+        self.counts = None if weighted else edges.copy()
         if not weighted:
             edges.data[:] = 1
         degree = edges.sum(axis=1)

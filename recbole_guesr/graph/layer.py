@@ -44,23 +44,29 @@ class EdgeHoldout:
 
     A training target has an edge to the item before it, so the graph layer would carry the answer into
     the input. No evaluated target has that help, so the model must not learn to lean on it.
+    An edge of an unweighted graph stays whole while any other occurrence supports it.
     """
 
     def __init__(self, graph: ItemGraph, count: int) -> None:
         self.neighbours, self.weights = graph.strongest(count)
         self.scale, self.window = graph.scale, graph.window
+        self.support, self.weighted = self.weights, graph.counts is None
+        if graph.counts is not None:
+            sources = np.arange(len(self.weights))[:, None]
+            self.support = self.weights * graph.counts[sources, self.neighbours].toarray()
 
     def weights_without(self, touched: NDArray, items: NDArray, targets: NDArray, depths: NDArray) -> NDArray:
         """Weights of the items `touched`, less the edges from each target back. -> [touched, count].
 
         `targets` are indices into the flat histories `items`, and `depths` their places in their own history.
         """
-        full = self.weights.take(touched, axis=0)
+        full = self.support.take(touched, axis=0)
         rest, rows = full.copy(), np.full(len(self.weights), -1, np.int32)
         rows[touched] = np.arange(len(touched))
         _subtract_edges(rest, rows, self.neighbours, self.scale, items, targets, depths.clip(max=self.window))
         # Rounding leaves crumbs, which the layer's normalisation would blow up.
-        return rest * (rest > 1e-4 * full)
+        supported = rest > 1e-4 * full
+        return supported * (rest if self.weighted else self.weights.take(touched, axis=0))
 
 
 @kernel

@@ -85,17 +85,19 @@ def test_layer_mixes_in_a_weighted_mean_and_isolated_items_get_none():
     torch.testing.assert_close(vectors[1], OWN_SHARE * table[4])
 
 
+@pytest.mark.parametrize("weighted", [True, False])
 @given(histories, st.integers(1, 3), st.randoms())
-def test_holdout_equals_the_weights_counted_without_the_targets(sequences, window, random):
+def test_holdout_equals_the_weights_counted_without_the_targets(weighted, sequences, window, random):
     items, offsets = flat(sequences)
-    graph = graph_of(sequences, window)
+    graph = graph_of(sequences, window, weighted=weighted)
     chosen = [
         (u, t) for u, each in enumerate(sequences) for t in range(1, len(each)) if random.random() < 0.5
     ]
     users, depths = np.array(chosen, dtype=int).reshape(-1, 2).T
     touched = np.array(sorted(random.sample(range(N_ITEMS), 5)))
     holdout = EdgeHoldout(graph, 3)
-    expected = slow_weights(sequences, window, chosen) * np.outer(graph.scale, graph.scale)
+    counted = slow_weights(sequences, window, chosen)
+    expected = (counted if weighted else counted > 0) * np.outer(graph.scale, graph.scale)
     expected = np.take_along_axis(expected, holdout.neighbours, axis=1)[touched]
     actual = holdout.weights_without(touched, items, offsets[users] + depths, depths)
     assert actual == pytest.approx(expected, abs=1e-6)
