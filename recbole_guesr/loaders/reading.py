@@ -1,6 +1,7 @@
 """How any RecBole dataset class reads and filters its files once the plugin is registered."""
 
 import hashlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from recbole.data.dataset import Dataset
 from recbole.utils import FeatureSource, FeatureType
 
 from recbole_guesr.data.atomic import AtomicFile
+from recbole_guesr.data.presets import k_core
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.download import download, expected_files
 from recbole_guesr.host.layers import is_stock
@@ -161,19 +163,11 @@ class LoadedDataset(Dataset):
             super()._filter_by_inter_num()
             return
         rules = [
-            (self.inter_feat[field].cat.codes.to_numpy(), intervals)
+            (self.inter_feat[field].cat.codes.to_numpy(), partial(self._within_intervals, intervals=allowed))
             for field, key in ((self.uid_field, "user"), (self.iid_field, "item"))
-            if (intervals := self._parse_intervals_str(self.config[f"{key}_inter_num_interval"]))
+            if (allowed := self._parse_intervals_str(self.config[f"{key}_inter_num_interval"]))
         ]
-        kept = np.arange(len(self.inter_feat))
-        while True:
-            legal = np.ones(len(kept), bool)
-            for codes, intervals in rules:
-                legal &= self._within_intervals(np.bincount(codes[kept]), intervals)[codes[kept]]
-            if legal.all():
-                break
-            kept = kept[legal]
-        self.inter_feat = self.inter_feat.take(kept)
+        self.inter_feat = self.inter_feat.take(k_core(len(self.inter_feat), rules))
 
     def _reset_index(self) -> None:
         if self.inter_feat.empty:
