@@ -1,15 +1,18 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and tell whether files have changed."""
 
 import glob
+import hashlib
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from recbole_guesr.errors import UserError
+
+_CHUNK_BYTES = 1 << 20
 
 
 @contextmanager
@@ -29,8 +32,16 @@ def atomic_writer(path: str | Path) -> Iterator[BinaryIO]:
 
 def write_text(path: str | Path, text: str) -> None:
     """Replace `path` with UTF-8 text, atomically."""
-    with atomic_writer(path) as file:
-        file.write(text.encode())
+    write_texts({Path(path): text})
+
+
+def write_texts(texts: dict[Path, str]) -> None:
+    """Replace files that belong together. A full disk replaces none of them."""
+    with ExitStack() as drafts:
+        for path, text in texts.items():
+            file = drafts.enter_context(atomic_writer(path))
+            file.write(text.encode())
+            file.flush()
 
 
 def remove_drafts(path: Path) -> None:
@@ -46,3 +57,14 @@ def make_folder(folder: Path, setting: str) -> None:
         TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --{setting}.") from error
+
+
+def digest(paths: Iterable[Path]) -> str:
+    """A hash of the files' names and contents, in this order. A .resume file stores one of its data."""
+    hashed = hashlib.sha256()
+    for path in paths:
+        hashed.update(f"{path.name} {path.stat().st_size}\n".encode())
+        with path.open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                hashed.update(chunk)
+    return hashed.hexdigest()
