@@ -9,7 +9,6 @@ from enum import Enum
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import recbole.trainer.trainer
@@ -23,7 +22,7 @@ from scipy import sparse
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import atomic_writer
-from recbole_guesr.host.patching import wrap
+from recbole_guesr.host.patching import Overlay, substitute, wrap
 from recbole_guesr.migration import migrated
 
 
@@ -33,8 +32,9 @@ def install() -> None:
     Config.yaml_loader = Config._build_yaml_loader(None)
     torch.serialization.add_safe_globals(_data_classes())
     torch.serialization.register_package(19, lambda _storage: None, _keep_on_cpu_if_gpu_is_missing)
-    recbole.trainer.trainer.torch = _TorchForTrainers()
-    recbole.trainer.trainer.get_local_time = unique_time
+    saving = Overlay(torch, save=lambda state, path, **_pickle_options: save_checkpoint(state, path))
+    substitute(recbole.trainer.trainer, "torch", saving)
+    substitute(recbole.trainer.trainer, "get_local_time", unique_time)
     wrap(recbole.utils.utils, "get_tensorboard", _one_event_writer)
     wrap(TraditionalTrainer, "__init__", _validate_the_only_epoch)
 
@@ -75,16 +75,6 @@ def save_checkpoint(state: dict[str, Any], path: str | Path) -> None:
         except RuntimeError as error:
             # torch fails again while it closes the archive, which hides a full disk or a Ctrl-C.
             raise (error.__context__ or error) from None
-
-
-class _TorchForTrainers:
-    """The `torch` that RecBole's trainers see: the real one but for `save`."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(torch, name)
-
-    def save(self, state: dict[str, Any], path: str, **_pickle_options: Any) -> None:
-        save_checkpoint(state, path)
 
 
 def _plain_state(config: Config) -> dict[str, Any]:
@@ -138,4 +128,9 @@ def _one_event_writer(original: Callable[..., Any], logger: Any) -> Any:
     if workers.rank() == 0:
         with suppress(OSError):
             return original(logger)
-    return mock.Mock()
+    return _NoEventWriter()
+
+
+class _NoEventWriter:
+    def __getattr__(self, _name: str) -> Callable[..., None]:
+        return lambda *_args, **_kwargs: None

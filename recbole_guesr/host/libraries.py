@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,18 @@ import torch
 from recbole.config import Config
 from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.utils import FeatureType
-from scipy.sparse import dok_matrix
 
-from recbole_guesr.host.patching import wrap
+from recbole_guesr.host.patching import during, wrap
+
+# What torch and pandas say about RecBole's code, which a user can do nothing about.
+_NOISE = (
+    (FutureWarning, ""),
+    (DeprecationWarning, ""),
+    (UserWarning, r"torch\.sparse\.SparseTensor"),
+    # pandas 3 hands out read-only columns. RecBole turns them into tensors and drops the table.
+    (UserWarning, "The given NumPy array is not writable"),
+    (pd.errors.ChainedAssignmentError, ""),
+)
 
 
 def install() -> None:
@@ -23,11 +31,9 @@ def install() -> None:
     wrap(Dataset, "_fill_nan", _fill_by_assignment)
     wrap(Dataset, "_data_processing", _with_old_agg)
     wrap(SequentialDataset, "_benchmark_presets", _with_old_agg)
-    dok_matrix._update = _update_entries
-    # RecBole's trainer builds a torch.cuda.amp.GradScaler every epoch.
-    warnings.filterwarnings("ignore", message=r".*torch\.cuda\.amp", module=r"recbole\.")
-    # pandas 3 hands out read-only columns. RecBole turns them into tensors and drops the table.
-    warnings.filterwarnings("ignore", message="The given NumPy array is not writable", module=r"recbole\.")
+    for category, message in _NOISE:
+        warnings.filterwarnings("ignore", message, category, module=r"recbole\.")
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated", module=r"ray\.")
 
 
 def _restore_numpy_aliases() -> None:
@@ -51,9 +57,7 @@ def _fill_by_assignment(original: Callable[..., None], dataset: Dataset) -> None
                 table[field] = table[field].fillna(0).astype(np.int64)
             elif dataset.field2type[field] == FeatureType.FLOAT:
                 table[field] = table[field].fillna(table[field].mean())
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        original(dataset)
+    original(dataset)
 
 
 def _with_old_agg(original: Callable[..., None], dataset: Dataset) -> None:
@@ -62,9 +66,5 @@ def _with_old_agg(original: Callable[..., None], dataset: Dataset) -> None:
     def agg(column: pd.Series, function: Callable[..., Any]) -> Any:
         return column.map(len) if function is len else function(column.tolist())
 
-    with mock.patch.object(pd.Series, "agg", agg):
+    with during(pd.Series, "agg", agg):
         original(dataset)
-
-
-def _update_entries(matrix: dok_matrix, entries: dict[tuple[int, int], float]) -> None:
-    matrix._dict.update(entries)

@@ -1,7 +1,8 @@
 """The one way in which the plugin changes RecBole. docs/recbole.md lists every change."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from types import ModuleType
 from typing import Any
@@ -44,4 +45,29 @@ def wrap(owner: type | ModuleType, name: str, wrapper: Callable[..., Any]) -> No
     replace(owner, name, patched)
 
 
-_STILL_STACKED = ("_load_internal_config_dict", "eval_batch_collect", "get_data_struct")
+@contextmanager
+def during(owner: type | ModuleType, name: str, new: Any) -> Iterator[None]:
+    """Make `owner.name` be `new` inside a `with` block only."""
+    before = dict(vars(owner))
+    setattr(owner, name, new)
+    try:
+        yield
+    finally:
+        if name in before:
+            setattr(owner, name, before[name])
+        else:
+            delattr(owner, name)
+
+
+class Overlay:
+    """A library as one of RecBole's modules sees it: the real one, but for the names given."""
+
+    def __init__(self, library: ModuleType, **names: Any) -> None:
+        vars(self).update(names)
+        self._library = library
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._library, name)
+
+
+_STILL_STACKED = "_load_internal_config_dict"

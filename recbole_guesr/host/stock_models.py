@@ -1,33 +1,18 @@
-"""Repairs to single stock models, and their defaults for classes that derive from them."""
+"""Give a stock model its repair however it is built: by name, directly or as a user's subclass."""
 
-import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any
-from unittest import mock
 
-import torch
 from recbole.config import Config
-from recbole.data.interaction import Interaction
-from recbole.data.transform import MaskItemSequence
-from recbole.model.general_recommender import DGCF, ItemKNN, SLIMElastic
-from recbole.model.sequential_recommender import (
-    DIEN,
-    DIN,
-    FDSA,
-    GCSAN,
-    SRGNN,
-    BERT4Rec,
-    GRU4RecF,
-    RepeatNet,
-    SASRecF,
-)
-from scipy.sparse import csr_matrix
-from torch import Tensor
+from recbole.data import transform
+from recbole.model.abstract_recommender import AbstractRecommender
+from recbole.model.sequential_recommender import RepeatNet
 
 from recbole_guesr.host.layers import STOCK_PROTOCOL
 from recbole_guesr.host.lookup import STOCK_PROPERTIES
-from recbole_guesr.host.patching import wrap
-from recbole_guesr.sequence.session_graphs import session_graphs
+from recbole_guesr.host.patching import replace, substitute, wrap
+from recbole_guesr.host.repairs import REPAIRS, MaskItemSequence
 
 Original = Callable[..., Any]
 
@@ -35,18 +20,8 @@ Original = Callable[..., Any]
 def install() -> None:
     wrap(Config, "_load_internal_config_dict", _inherit_stock_defaults)
     wrap(Config, "_load_internal_config_dict", _give_repeatnet_no_negatives)
-    wrap(ItemKNN, "__init__", _keep_scores_compressed)
-    wrap(SLIMElastic, "__init__", _compress_interactions)
-    wrap(DGCF, "__init__", _sample_no_more_than_exist)
-    for model_class in (FDSA, GRU4RecF, SASRecF, DIN, DIEN):
-        model_class.other_parameter = _nothing_but_weights
-    wrap(MaskItemSequence, "__init__", _leave_room_for_one_mask)
-    wrap(MaskItemSequence, "_neg_sample", _draw_if_any_is_left)
-    wrap(BERT4Rec, "calculate_loss", _zero_without_targets)
-    wrap(SRGNN, "_get_slice", lambda _original, _model, items: (*session_graphs(items), items > 0))
-    wrap(GCSAN, "_get_slice", lambda _original, _model, items: session_graphs(items))
-    # LightGCN and the other graph models build their adjacency matrices with a deprecated constructor.
-    warnings.filterwarnings("ignore", message=r"torch\.sparse\.SparseTensor", module=r"recbole\.")
+    substitute(AbstractRecommender, "__new__", _new_model)
+    replace(transform, "MaskItemSequence", MaskItemSequence)
 
 
 def _inherit_stock_defaults(
@@ -67,43 +42,21 @@ def _give_repeatnet_no_negatives(
         config.internal_config_dict["train_neg_sample_args"] = None
 
 
-def _keep_scores_compressed(original: Original, model: Any, config: Config, dataset: Any) -> None:
-    """RecBole turns the scores into Python lists, which are large and which no weights-only load opens."""
-    with mock.patch.object(csr_matrix, "tolil", lambda matrix: matrix):
-        original(model, config, dataset)
+def _new_model(model_class: type, *_args: Any, **_kwargs: Any) -> Any:
+    return object.__new__(_repaired(model_class))
 
 
-def _compress_interactions(original: Original, model: Any, config: Config, dataset: Any) -> None:
-    """RecBole saves these as Python lists too."""
-    original(model, config, dataset)
-    model.interaction_matrix = model.interaction_matrix.tocsr()
-
-
-def _sample_no_more_than_exist(original: Original, model: Any, config: Config, dataset: Any) -> None:
-    """With few batches in an epoch, RecBole asks for more distinct users or items than there are."""
-    original(model, config, dataset)
-    model.cor_batch_size = min(model.cor_batch_size, model.n_users, model.n_items)
-
-
-def _nothing_but_weights(_model: Any) -> dict[str, Any]:
-    """RecBole pickles the feature layer with its whole dataset, though the state dict has its weights."""
-    return {}
-
-
-def _leave_room_for_one_mask(original: Original, transform: Any, config: Config) -> None:
-    """RecBole rounds the number of masked places down to none for a short window."""
-    original(transform, config)
-    transform.mask_item_length = max(transform.mask_item_length, 1)
-
-
-def _draw_if_any_is_left(original: Original, transform: Any, history: list[int], n_items: int) -> int:
-    """RecBole draws for ever when a history holds the whole catalogue."""
-    exhausted = len(history) >= n_items - 1 and len({0, *history}) == n_items
-    return 0 if exhausted else original(transform, history, n_items)
-
-
-def _zero_without_targets(original: Original, model: Any, interaction: Interaction) -> Tensor:
-    """RecBole divides by the number of masked places, which a small batch may leave at zero."""
-    if interaction[model.MASK_INDEX].any():
-        return original(model, interaction)
-    return torch.zeros((), device=model.device, requires_grad=True)
+@cache
+def _repaired(model_class: type) -> type:
+    """The class with its repair just ahead of its stock ancestor, so that a user's overrides still win."""
+    for ancestor in model_class.__mro__:
+        repair = REPAIRS.get(ancestor.__name__) if ancestor.__module__.startswith("recbole.") else None
+        if repair and not issubclass(model_class, repair):
+            bases = (repair, ancestor) if ancestor is model_class else (model_class, _repaired(ancestor))
+            # pickle finds a class by its name, and that leads to `model_class`.
+            members = {
+                "__module__": model_class.__module__,
+                "__reduce__": lambda model: (_new_model, (model_class,), vars(model)),
+            }
+            return type(model_class.__name__, bases, members)
+    return model_class

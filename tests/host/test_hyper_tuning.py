@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from recbole.trainer import HyperTuning
+from recbole import trainer
 
 from recbole_guesr import UserError, register
 from recbole_guesr.settings.search_space import read_space
@@ -22,7 +22,7 @@ def tuner_for(space, score=lambda params: 0.5, bigger=True):
         return scores | {"model": "BPR", "best_valid_result": {}, "test_result": {}}
 
     Path("space.hyper").write_text(space)
-    return HyperTuning(objective, algo="exhaustive", early_stop=10, params_file="space.hyper")
+    return trainer.HyperTuning(objective, algo="exhaustive", early_stop=10, params_file="space.hyper")
 
 
 def test_exhaustive_search_runs_on_current_hyperopt(caplog):

@@ -14,7 +14,7 @@ from recbole.data.dataset import Dataset
 from recbole.model.general_recommender import BPR, LightGCN
 from recbole.utils.case_study import full_sort_scores, full_sort_topk
 
-from recbole_guesr import register, train
+from recbole_guesr import UserError, register, train
 from tests.support import config_for, loaders_for, rows_of, walks, write_dataset, write_table
 
 
@@ -46,15 +46,16 @@ def test_run_recbole_equals_train_and_its_checkpoint_loads(quick_start, model):
     assert (hidden[:, 1:] == test_data.dataset.pairs(test_data.dataset.inputs)[users].toarray()[:, 1:]).all()
 
 
-def test_a_checkpoint_loads_in_a_new_process(quick_start):
+def test_a_new_process_loads_a_checkpoint_and_trains_with_no_warning(quick_start):
     checkpoint = train("GUESR", "shop", epochs=1)["checkpoint"]
     code = (
         "import recbole_guesr; recbole_guesr.register(); from recbole.quick_start import load_data_and_model;"
-        f"print(type(load_data_and_model({checkpoint!r})[1]).__name__)"
+        f"print(type(load_data_and_model({checkpoint!r})[1]).__name__);"
+        "recbole_guesr.train('LightGCN', 'shop', epochs=1)"
     )
-    assert (
-        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "GUESR"
-    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.split()[0] == "GUESR"
+    assert "Warning" not in done.stderr
 
 
 def test_weights_only_loading_stays_on(quick_start):
@@ -97,10 +98,19 @@ def test_changed_data_is_never_read_from_a_cache(quick_start):
     assert train("Pop", "shop", **caching)["split"]["users"] == 11
 
 
-def test_metrics_that_need_the_catalogue_work(quick_start):
-    write_dataset(rows_of({"u": "abcd", "v": "abdc"}))
-    result = train("Pop", "shop", metrics=["Recall", "ItemCoverage"], topk=1, valid_metric="recall@1")
-    assert result["test_result"] == {"recall@1": 1, "itemcoverage@1": 2 / 5}  # RecBole counts the padding id
+@pytest.mark.parametrize("model", ["GUESR", "BPR"])
+def test_case_study_ranks_from_the_training_loader_as_from_the_validation_loader(quick_start, model):
+    checkpoint = train(model, "shop", epochs=1)["checkpoint"]
+    _, loaded, _, train_data, valid_data, _ = quick_start.load_data_and_model(checkpoint)
+    lists = [
+        full_sort_topk([3, 1], loaded, loader, k=5).indices.tolist() for loader in (train_data, valid_data)
+    ]
+    assert lists[0] == lists[1]
+
+
+def test_case_study_under_recboles_protocol_names_the_loader_that_it_needs(quick_start):
+    with pytest.raises(UserError, match="Give the validation or the test loader"):
+        full_sort_topk([1], None, loaders_for("BPR", protocol="recbole")[0], k=5)
 
 
 @pytest.mark.parametrize("build", [create_dataset, Dataset])

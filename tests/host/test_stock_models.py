@@ -1,11 +1,13 @@
-from types import SimpleNamespace
+import pickle
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from recbole.data.transform import MaskItemSequence
+from recbole.data.transform import construct_transform
+from recbole.model.general_recommender import ItemKNN, LightGCN
 from recbole.model.sequential_recommender import GCSAN, NARM, SRGNN
+from scipy.sparse import csr_matrix, dok_matrix
 
 from recbole_guesr import register, train
 from recbole_guesr.training.run import prepare, run
@@ -23,22 +25,52 @@ def shop():
 
 
 def test_a_subclass_gets_the_defaults_of_its_stock_ancestor(shop):
-    class Mine(NARM):
+    class MyNARM(NARM):
         pass
 
-    assert config_for(Mine)["dropout_probs"] == config_for("NARM")["dropout_probs"] == [0.25, 0.5]
+    assert config_for(MyNARM)["dropout_probs"] == config_for("NARM")["dropout_probs"] == [0.25, 0.5]
 
 
 @pytest.mark.parametrize("model_class", [SRGNN, GCSAN])
 @given(st.lists(st.lists(st.integers(1, 5), min_size=1, max_size=6), min_size=1, max_size=4))
 def test_session_graphs_are_exactly_those_of_recboles_loop(model_class, sessions):
     register()
-    rows, model = (
-        torch.tensor([row + [0] * (6 - len(row)) for row in sessions]),
-        SimpleNamespace(device="cpu"),
-    )
-    fast, slow = model_class._get_slice(model, rows), model_class._get_slice.__wrapped__(model, rows)
-    torch.testing.assert_close(fast, slow, rtol=0, atol=0)
+    rows = torch.tensor([row + [0] * (6 - len(row)) for row in sessions])
+    model = model_class.__new__(model_class)
+    model.device = "cpu"
+    assert type(model)._get_slice is not model_class._get_slice
+    torch.testing.assert_close(model._get_slice(rows), model_class._get_slice(model, rows), rtol=0, atol=0)
+
+
+def test_a_users_override_outranks_the_repair():
+    class Mine(SRGNN):
+        def _get_slice(self, items):
+            return "mine"
+
+    register()
+    assert Mine.__new__(Mine)._get_slice(None) == "mine"
+
+
+class Wider(LightGCN):
+    def __init__(self, config, dataset, extra):
+        super().__init__(config, dataset)
+        self.extra = extra
+
+
+def test_a_subclass_built_directly_is_repaired_and_pickles(shop):
+    dataset = prepare(config_for("LightGCN"))[0].dataset
+    model = pickle.loads(pickle.dumps(Wider(dataset.config, dataset, extra=3)))
+    assert (isinstance(model, Wider), type(model).__name__, model.extra) == (True, "Wider", 3)
+    assert model.norm_adj_matrix.coalesce().values().count_nonzero() == 2 * dataset.pairs(dataset.inputs).nnz
+
+
+@pytest.mark.parametrize("stock", [ItemKNN, LightGCN])
+def test_recboles_class_and_a_subclass_train_as_the_name_does_and_leave_scipy_alone(shop, stock):
+    models = (stock.__name__, stock, type(f"My{stock.__name__}", (stock,), {}))
+    by_name, *by_class = (train(model, "shop", epochs=1)["test_result"] for model in models)
+    assert by_class == [by_name] * 2
+    assert "_update" not in vars(dok_matrix)
+    assert csr_matrix((1, 1)).tolil().format == "lil"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +103,7 @@ def test_bert4rec_survives_a_batch_with_nothing_masked(shop):
 
 
 def test_bert4rec_draws_no_negative_where_none_is_left(shop):
-    transform = MaskItemSequence(config_for("BERT4Rec"))
+    transform = construct_transform(config_for("BERT4Rec"))
     assert transform._neg_sample([1, 2, 1, 0], 4) == 3
     assert transform._neg_sample([1, 2, 3], 4) == 0
 

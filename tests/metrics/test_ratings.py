@@ -4,10 +4,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from recbole.data.interaction import Interaction
-from recbole.evaluator import Collector, Evaluator
+from recbole.evaluator import Evaluator
 
 from recbole_guesr import register
 from recbole_guesr.errors import UserError
+from recbole_guesr.host.collector import Collector
 from tests.support import config_for
 
 CONFIG = {
