@@ -1,9 +1,10 @@
 """Read one of RecBole's atomic files: a table whose header cells are `name:type`."""
 
 import csv
+import io
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.io.parsers import TextFileReader
-from recbole.utils import FeatureType
 
 from recbole_guesr.errors import UserError
 
@@ -22,6 +22,9 @@ MAX_TOKEN_LENGTH = 1_000  # RecBole stores every id of a column at the width of 
 _ROWS_PER_CHUNK = 1_000_000
 _SPARE_CELLS = 4  # trailing separators that a row may have beyond the header's
 _MISSING_NUMBERS = ["", "nan", "NaN", "NA", "N/A", "null", "None"]
+_TYPES = ("token", "token_seq", "float", "float_seq")
+_QUOTED = r'(?<![^\t\n])"[^"]*(?:""[^"]*)*"(?![^\t\n])'  # a whole cell, as pandas quotes it
+_ROW_WITH_QUOTES = re.compile(rf'^(?=.*")(?:{_QUOTED}|[^\t\n]*)(?:\t(?:{_QUOTED}|[^\t\n]*))*', re.MULTILINE)
 
 Coded = tuple[np.ndarray, np.ndarray]
 """Text as a code for each row, and the distinct values."""
@@ -30,17 +33,21 @@ Coded = tuple[np.ndarray, np.ndarray]
 @dataclass(frozen=True)
 class Column:
     position: int
-    type: FeatureType
+    type: str
 
 
 @dataclass
 class AtomicFile:
-    """`spellings` maps a header name in lower case to the name that the settings use for it."""
+    """`spellings` maps a header name in lower case to the name that the settings use for it.
+
+    A full line that begins with one of `known_ids` is a row, even after a quote that seems open.
+    """
 
     path: Path
     separator: str
     encoding: str | None
     spellings: Mapping[str, str]
+    known_ids: Container[str] = ()
 
     @cached_property
     def columns(self) -> dict[str, Column]:
@@ -52,7 +59,7 @@ class AtomicFile:
             if not cell or (is_note and any(":" in other for other in cells)):
                 continue
             name, _, kind = (part.strip() for part in cell.rpartition(":"))
-            if not name or ":" in name or kind.lower() not in {each.value for each in FeatureType}:
+            if not name or ":" in name or kind.lower() not in _TYPES:
                 raise self.error(
                     line,
                     f"header cell {cell[:60]!r} is not name:type, as in user_id:token or timestamp:float. "
@@ -61,14 +68,14 @@ class AtomicFile:
             name = self.spellings.get(name.lower(), name)
             if name in columns:
                 raise self.error(line, f"two columns stand for {name}")
-            columns[name] = Column(position, FeatureType(kind.lower()))
+            columns[name] = Column(position, kind.lower())
         return columns
 
     def read(self, names: list[str], *, strict: bool = True) -> pd.DataFrame:
         """These columns, indexed by line number, without blank rows.
 
         Floats are numbers, and the rest categorical text; an empty cell is missing. Unless `strict`,
-        cells beyond the header's are ignored.
+        cells beyond the header's are ignored, and a token may have any length.
         """
         parts: dict[str, list[Any]] = {name: [] for name in names}
         first_line = self._header[0] + 1
@@ -81,7 +88,7 @@ class AtomicFile:
                 if strict:
                     self._refuse_unnamed_cells(cells)
                 for name in names:
-                    parts[name].append(self._convert(name, cells[self.columns[name].position]))
+                    parts[name].append(self._convert(name, cells[self.columns[name].position], strict))
         table = pd.DataFrame({name: _join(parts.pop(name)) for name in names})
         table.index += first_line
         return table.dropna(how="all")
@@ -107,14 +114,15 @@ class AtomicFile:
 
     def _chunks(self, wanted: set[Column], strict: bool) -> TextFileReader:
         positions = range(len(self._header[1]) + _SPARE_CELLS * strict)
-        floats = {column.position for column in wanted if column.type == FeatureType.FLOAT}
+        floats = {column.position for column in wanted if column.type == "float"}
         texts = {column.position for column in wanted} | set(self._unnamed)
+        may_be_quoted = self.path.suffix == ".item" and self.separator == "\t"
         return pd.read_csv(
-            self.path,
+            self._with_one_line_a_row() if may_be_quoted else self.path,
             sep=self.separator if len(self.separator) == 1 else re.escape(self.separator),
             engine="c" if len(self.separator) == 1 else "python",
-            encoding=self.encoding,
-            # RecBole's own files quote nothing, and titles in them open quotes that never close.
+            encoding="utf-8" if may_be_quoted else self.encoding,
+            # Most of RecBole's files quote nothing, and titles in them open quotes that never close.
             quoting=csv.QUOTE_NONE if self.separator == "\t" else csv.QUOTE_MINIMAL,
             skiprows=self._header[0],
             skip_blank_lines=False,
@@ -128,11 +136,39 @@ class AtomicFile:
             chunksize=_ROWS_PER_CHUNK,
         )
 
-    def _convert(self, name: str, cells: pd.Series) -> pd.Series | Coded:
-        if self.columns[name].type != FeatureType.FLOAT:
+    def _with_one_line_a_row(self) -> io.BytesIO:
+        """The file with spaces for the tabs and line breaks inside quotes, which Amazon's titles have."""
+        text = self.path.read_text(encoding=self.encoding or "utf-8")
+        return io.BytesIO(_ROW_WITH_QUOTES.sub(self._one_line, text).encode())
+
+    def _one_line(self, row: re.Match[str]) -> str:
+        """Of the readings with and without quoting, the one that fits the header."""
+        joined = re.sub(_QUOTED, lambda cell: re.sub(r"[\t\n]", " ", cell[0]), row[0])
+        lines = row[0].split("\n")
+        holds_row = any(
+            line.split("\t")[0] in self.known_ids for line in filter(self._fits_header, lines[1:])
+        )
+        if joined == row[0] or (holds_row and self._fits_header(lines[0])):
+            return row[0]
+        fits_quoted = self._fits_header(joined)
+        if fits_quoted == (holds_row or all(map(self._fits_header, lines))):
+            raise self.error(
+                row.string.count("\n", 0, row.start()) + 1,
+                "a quote opens, and it is unclear whether the tabs and line breaks before the next one are "
+                "inside its cell. Delete that quote or those breaks; --attribute_field=None ignores the file",
+            )
+        # Blank lines keep the later rows' numbers.
+        return joined + "\n" * (len(lines) - 1) if fits_quoted else row[0]
+
+    def _fits_header(self, line: str) -> bool:
+        tabs = "\t".join(self._header[1]).rstrip().count("\t")
+        return line.rstrip().count("\t") <= tabs <= line.count("\t")
+
+    def _convert(self, name: str, cells: pd.Series, strict: bool) -> pd.Series | Coded:
+        if self.columns[name].type != "float":
             codes, distinct = pd.factorize(cells.to_numpy())
             longest = max(distinct, key=len, default="")
-            if self.columns[name].type == FeatureType.TOKEN and len(longest) > MAX_TOKEN_LENGTH:
+            if strict and self.columns[name].type == "token" and len(longest) > MAX_TOKEN_LENGTH:
                 problem = f"{name} {longest[:60]!r}... is longer than {MAX_TOKEN_LENGTH:,} characters"
                 raise self.error((cells == longest).idxmax(), problem)
             return codes, distinct

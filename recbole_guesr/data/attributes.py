@@ -1,45 +1,90 @@
-"""Item attributes from a data set's .item file."""
+"""The items' titles and categories, from a data set's .item file."""
 
 import re
+from collections.abc import Container, Sequence
 from logging import getLogger
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from recbole.config import Config
-from recbole.utils import FeatureType
 from scipy.sparse import csr_matrix
 
 from recbole_guesr.data.atomic import AtomicFile
+from recbole_guesr.data.interactions import Catalogue
 from recbole_guesr.errors import UserError, suggestion
 
 _USUAL_NAMES = ("categories", "category", "genres", "genre", "class", "tags", "brand")
+_TITLE_NAMES = ("title", "movie_title", "book_title", "item_name", "product_name", "name")
 
 
-def read_attributes(file: AtomicFile, config: Config, item_ids: dict[str, int]) -> csr_matrix | None:
-    """Which item has which value of the attribute column, as 0/1. [items, values], values in sorted order.
+def read_catalogue(
+    file: AtomicFile, item_field: str, attribute_field: str, separator: str, only: Sequence[str] | None = None
+) -> Catalogue:
+    """The file's items in its own order, each with the first title and the first categories given for it.
 
-    The file never changes the catalogue: its other items are ignored, and an item that it lacks
-    has no value.
+    Args:
+        file: the .item file.
+        item_field: its column of ids.
+        attribute_field: the column whose values are the categories, or "auto".
+        separator: what stands between the values of a token_seq cell.
+        only: the ids to read, or None for all.
     """
-    field = _choose_field(file, config)
-    if field is None:
-        return None
-    item_field = config["ITEM_ID_FIELD"]
-    table = file.read([item_field, field], strict=False).dropna().astype(object)
-    table = table[table[item_field].isin(item_ids.keys())].drop_duplicates(item_field)
-    values = table[field]
-    if file.columns[field].type == FeatureType.TOKEN_SEQ:
-        separator = config["attribute_separator"] or config["seq_separator"]
-        values = values.map(lambda cell: split_values(cell, separator)).explode().dropna()
-    if values.empty:
-        return None
-    codes, distinct = pd.factorize(values, sort=True)
-    items = table[item_field].map(item_ids).loc[values.index]
-    getLogger().info("Item attribute: %s, with %s values", field, f"{len(distinct):,}")
-    counts = csr_matrix(
-        (np.ones(len(codes), np.float32), (items, codes)), shape=(len(item_ids), len(distinct))
+    if item_field not in file.columns:
+        raise UserError(f"{file.path} has no {item_field} column. --attribute_field=None ignores the file.")
+    tokens = [name for name, column in file.columns.items() if column.type in ("token", "token_seq")]
+    usable = {name.lower(): name for name in tokens if name != item_field}
+    title = next((usable[name] for name in _TITLE_NAMES if name in usable), None)
+    attribute = _choose_attribute(file, attribute_field, usable)
+    names = [name for name in dict.fromkeys((item_field, title, attribute)) if name]
+    table = file.read(names, strict=False)
+    if only is not None:
+        table = table[table[item_field].isin(only)]
+    table = table.astype(object).groupby(item_field, sort=False).first()
+    titles, cells = (
+        [text if isinstance(text, str) else "" for text in table[name]] if name else [""] * len(table)
+        for name in (title, attribute)
     )
-    return counts.sign()
+    several = attribute is not None and file.columns[attribute].type == "token_seq"
+    values = {
+        cell: tuple(split_values(cell, separator)) if several else (cell,) for cell in set(cells) - {""}
+    }
+    if values:
+        getLogger().info(
+            "Item attribute: %s, with %s values", attribute, f"{len(set().union(*values.values())):,}"
+        )
+    return Catalogue(table.index.tolist(), titles, [values.get(cell, ()) for cell in cells])
+
+
+def arrange(catalogue: Catalogue, item_ids: Sequence[str], withheld: Container[str] = ()) -> Catalogue:
+    """`item_ids` in that order, described or not, and then the catalogue's others but `withheld`."""
+    titles = dict(zip(catalogue.ids, catalogue.titles, strict=True))
+    categories = dict(zip(catalogue.ids, catalogue.categories, strict=True))
+    ids = list(dict.fromkeys([*item_ids, *(item for item in catalogue.ids if item not in withheld)]))
+    return Catalogue(ids, [titles.get(item, "") for item in ids], [categories.get(item, ()) for item in ids])
+
+
+def attribute_matrix(catalogue: Catalogue, n_items: int) -> csr_matrix | None:
+    """Which item has which category, as 0/1; None if none has any. -> [n_items, values], in sorted order.
+
+    `n_items` counts the padding item, whose row comes first. The catalogue's later items play no part.
+    """
+    held = catalogue.categories[: n_items - 1]
+    codes, distinct = pd.factorize(np.array([value for each in held for value in each], object), sort=True)
+    if not len(codes):
+        return None
+    items = np.repeat(np.arange(1, n_items), [len(each) for each in held])
+    return csr_matrix((np.ones(len(codes), np.float32), (items, codes)), (n_items, len(distinct))).sign()
+
+
+def read_attributes(file: AtomicFile, config: Any, item_ids: dict[str, int]) -> csr_matrix | None:
+    """`attribute_matrix` of the file's catalogue."""
+    field, ids = config["attribute_field"], list(item_ids)[1:]
+    asked_for = field != "auto" and "attribute_field" in config.external_config_dict
+    if field is None or not (asked_for or file.path.is_file()):
+        return None
+    separator = config["attribute_separator"] or config["seq_separator"]
+    described = read_catalogue(file, config["ITEM_ID_FIELD"], field, separator, ids)
+    return attribute_matrix(arrange(described, ids), len(item_ids))
 
 
 def split_values(cell: str, separator: str) -> list[str]:
@@ -48,19 +93,11 @@ def split_values(cell: str, separator: str) -> list[str]:
     return [text for groups in re.findall(value, cell) if (text := "".join(groups))]
 
 
-def _choose_field(file: AtomicFile, config: Config) -> str | None:
-    field, item_field = config["attribute_field"], config["ITEM_ID_FIELD"]
-    asked_for = field != "auto" and "attribute_field" in config.external_config_dict
-    if field is None or not (asked_for or file.path.is_file()):
-        return None
-    if item_field not in file.columns:
-        raise UserError(f"{file.path} has no {item_field} column. --attribute_field=None ignores the file.")
-    tokens = (FeatureType.TOKEN, FeatureType.TOKEN_SEQ)
-    usable = {name.lower(): name for name, column in file.columns.items() if column.type in tokens}
-    del usable[item_field.lower()]
+def _choose_attribute(file: AtomicFile, field: str, usable: dict[str, str]) -> str | None:
+    """`usable` holds the token columns but the id, by their names in lower case."""
     if field == "auto":
-        usual = (usable[name] for name in _USUAL_NAMES if name in usable)
-        return next(usual, next(iter(usable.values())) if len(usable) == 1 else None)
+        lone = [name for name in usable if len(usable) == 1 and name not in _TITLE_NAMES]
+        return next((usable[name] for name in (*_USUAL_NAMES, *lone) if name in usable), None)
     if field.lower() not in usable:
         raise UserError(f"{file.path} has no token column '{field}'.{suggestion(field, usable.values())}")
     return usable[field.lower()]

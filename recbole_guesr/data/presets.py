@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from recbole_guesr.errors import UserError
 from recbole_guesr.settings import defaults
 
-PAPERS_YELP = "The paper's Yelp is the 2020 edition, yelp2020.zip on RecBole's mirror; its yelp.zip is 2022."
+PAPERS_YELP = (
+    "The paper's Yelp is the 2020 edition: yelp2020.zip on RecBole's mirror, read by --dataset=yelp2020. "
+    "The mirror's yelp.zip is the 2022 edition."
+)
 # As RecBole's mirror and its table of downloads spell them.
 _OTHER_NAMES = {
     "Amazon_Books": "amazon-books",
@@ -32,6 +35,15 @@ _WHY_COUNTS_DIFFER = {
 def preset_of(dataset_name: str) -> str | None:
     """The preset that a data set of this name gets, if any."""
     return dataset_name if dataset_name in defaults.names("dataset") else _OTHER_NAMES.get(dataset_name)
+
+
+def file_names(dataset_name: str) -> list[str]:
+    """What the data set's archive, folder or files may be called, the most fitting name first."""
+    if dataset_name == "yelp":
+        return ["yelp2020", "yelp", "yelp2022"]
+    if preset_of(dataset_name) == "yelp":
+        return list(dict.fromkeys([dataset_name.replace("-", ""), dataset_name]))
+    return [*(name for name, preset in _OTHER_NAMES.items() if preset == dataset_name), dataset_name]
 
 
 def preset_settings(name: str) -> dict[str, Any]:

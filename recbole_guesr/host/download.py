@@ -1,28 +1,66 @@
-"""Download one of RecBole's hosted data sets, whole or not at all."""
+"""Find a data set's files: in its folder, as they came from RecBole's mirror, or by a download."""
 
+import re
 import shutil
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http.client import HTTPException
+from itertools import product
 from logging import getLogger
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from urllib.request import urlopen
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset
-from recbole.utils.url import rename_atomic_files
 from tqdm import tqdm
 
+from recbole_guesr.data.presets import PAPERS_YELP, file_names, preset_of
 from recbole_guesr.errors import UserError, suggestion
-from recbole_guesr.host.patching import wrap
 
+MIRROR = "https://drive.google.com/drive/folders/1so0lckI6N6_niVEYaBu-LIcpOdZf99kj"
 _TIMEOUT_SECONDS = 30
+# zipfile raises RuntimeError for an encrypted member, or a compression that it lacks.
+_FAILURES = (OSError, HTTPException, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
 def install() -> None:
-    wrap(Dataset, "_download", lambda _original, dataset: download(dataset.config))
+    """Nothing to patch: `LoadedDataset` finds its own files."""
+
+
+def find_data(config: Config) -> tuple[Path, str]:
+    """The folder of the data set's files, and their name before the ending.
+
+    Files that were unzipped by hand are read where they lie. Failing those, an archive in `data_path` is
+    unpacked; failing that, the data set is downloaded if its folder is missing or empty.
+    """
+    folder, name = Path(config["data_path"]), config["dataset"]
+    if config["benchmark_filename"] or (folder / f"{name}.inter").is_file():
+        return folder, name
+    names = file_names(name)
+    # An archive may wrap its files in a folder, and unzipping may add another.
+    places = [
+        top.joinpath(*inner)
+        for top in (folder, folder.parent)
+        for n in range(3)
+        for inner in product(names, repeat=n)
+    ]
+    for stem in names:
+        for place in places:
+            if (place / f"{stem}.inter").is_file():
+                return place, stem
+        for archive in (folder.parent / f"{stem}.zip", folder / f"{stem}.zip"):
+            if archive.is_file():
+                getLogger().info("Unpacking %s into %s", archive, folder)
+                with _scratch(folder, name, f"unpack {archive}") as scratch:
+                    _unpack(archive, scratch, folder, name)
+                return folder, name
+    if not any(folder.glob("[!.]*")):
+        _download(config, folder, name)
+    return folder, name
 
 
 def expected_files(folder: Path, name: str) -> str:
@@ -33,11 +71,19 @@ def expected_files(folder: Path, name: str) -> str:
     )
 
 
-def download(config: Config) -> None:
-    """Fetch the data set from the address in RecBole's table into `data_path`."""
-    folder, name = Path(config["data_path"]), config["dataset"]
+def _from_mirror(folder: Path, name: str) -> str:
+    edition = f" {PAPERS_YELP}" if preset_of(name) == "yelp" else ""
+    return (
+        f"Fetch the data set from RecBole's mirror, {MIRROR}, save it as "
+        f"{folder.parent / file_names(name)[0]}.zip, and run the same command again.{edition}"
+    )
+
+
+def _download(config: Config, folder: Path, name: str) -> None:
     unloaded = SimpleNamespace(config=config, dataset_name=name)
     url = Dataset._get_download_url(unloaded, "url", allow_none=True)
+    if url is None and preset_of(name):
+        raise UserError(f"There is no data set '{name}' in {folder.parent}. {_from_mirror(folder, name)}")
     if url is None:
         at_hand = [path.parent.name for path in folder.parent.glob("*/*.inter")]
         raise UserError(
@@ -45,38 +91,57 @@ def download(config: Config) -> None:
             f"{suggestion(name, at_hand)} {expected_files(folder, name)}"
         )
     getLogger().info("Downloading %s from %s", name, url)
+    with _scratch(folder, name, f"download '{name}' from {url}") as scratch:
+        archive = scratch / ".zip"
+        with (
+            urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
+            archive.open("wb") as file,
+            tqdm.wrapattr(response, "read", total=response.length, desc=name, disable=None) as source,
+        ):
+            shutil.copyfileobj(source, file)
+            if response.length:
+                raise OSError(f"the connection closed {response.length:,} bytes early")
+        _unpack(archive, scratch, folder, name)
+
+
+@contextmanager
+def _scratch(folder: Path, name: str, task: str) -> Iterator[Path]:
+    """A temporary folder beside `folder`. If the task fails, the message says how else to get the data."""
     try:
-        _fetch(url, folder, name)
-    except (OSError, HTTPException, zipfile.BadZipFile, zlib.error) as error:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder.parent, prefix=f".{name}-") as scratch:
+            yield Path(scratch)
+    except _FAILURES as error:
         raise UserError(
-            f"Could not download '{name}' from {url}: {error}. {expected_files(folder, name)}"
+            f"Could not {task}: {error}.\n{_from_mirror(folder, name)}\n"
+            f"Or use files of your own. {expected_files(folder, name)}"
         ) from error
 
 
-def _fetch(url: str, folder: Path, name: str) -> None:
-    with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder.parent, prefix=f".{name}-") as scratch:
-            archive, unpacked = Path(scratch) / "archive.zip", Path(scratch) / "files"
-            with (
-                archive.open("wb") as file,
-                tqdm.wrapattr(response, "read", total=response.length, desc=name, disable=None) as source,
-            ):
-                shutil.copyfileobj(source, file)
-            if response.length:
-                raise OSError(f"the connection closed {response.length:,} bytes early")
-            _unpack(archive, unpacked)
-            rename_atomic_files(unpacked, PurePosixPath(url).stem, name)
-            if not (unpacked / f"{name}.inter").is_file():
-                raise FileNotFoundError(f"the archive holds no {name}.inter")
-            unpacked.replace(folder)
-
-
-def _unpack(archive: Path, folder: Path) -> None:
-    """Some archives wrap their files in a folder; all files land directly in `folder`."""
+def _unpack(archive: Path, scratch: Path, folder: Path, name: str) -> None:
+    """Put the archive's one data set in `folder`, as `name`. No path in it decides where a file goes."""
     with zipfile.ZipFile(archive) as contents:
-        folder.mkdir()
-        for member in contents.infolist():
-            if not member.is_dir():
-                member.filename = PurePosixPath(member.filename).name
-                contents.extract(member, folder)
+        # macOS adds a hidden twin of each file.
+        stems = [
+            each[:-6] for each in contents.namelist() if re.search(r"(^|[/\\])[^./\\][^/\\]*\.inter$", each)
+        ]
+        if len(stems) != 1:
+            raise FileNotFoundError(
+                f"the archive holds {len(stems) or 'no'} .inter files, and should hold one"
+            )
+        members = {
+            name + match[1]: member
+            for member in contents.infolist()
+            if (match := re.fullmatch(rf"{re.escape(stems[0])}(\.\w+)", member.filename))
+        }
+        size = sum(member.file_size for member in members.values())
+        if size > shutil.disk_usage(scratch).free:
+            raise OSError(f"its files take {size:,} bytes, which the disk has no room for")
+        for target, member in members.items():
+            with contents.open(member) as source, (scratch / target).open("wb") as file:
+                shutil.copyfileobj(source, file)
+    folder.mkdir(exist_ok=True)
+    # File by file, since Windows cannot replace an empty folder. The data set exists once its .inter does.
+    for target in sorted(members, key=lambda each: each.endswith(".inter")):
+        if not (folder / target).exists():
+            (scratch / target).replace(folder / target)

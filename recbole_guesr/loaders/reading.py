@@ -1,6 +1,6 @@
 """How any RecBole dataset class reads and filters its files once the plugin is registered."""
 
-import hashlib
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,16 @@ from recbole.data.dataset import Dataset
 from recbole.utils import FeatureSource, FeatureType
 
 from recbole_guesr.data.atomic import AtomicFile
-from recbole_guesr.data.presets import k_core
+from recbole_guesr.data.attributes import arrange, read_catalogue
+from recbole_guesr.data.in_memory import MemoryFile, content_digest, inter_file, item_file
+from recbole_guesr.data.interactions import Catalogue, Data, Histories
+from recbole_guesr.data.presets import against_paper, k_core
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.download import download, expected_files
+from recbole_guesr.files import digest
+from recbole_guesr.host.download import expected_files, find_data
 from recbole_guesr.host.layers import is_stock
 
-_CHUNK_BYTES = 1 << 20
+_ENDINGS = ("inter", "item", "user", "kg", "link", "net", "source.json")
 
 
 def open_atomic(config: Config, path: str | Path) -> AtomicFile:
@@ -30,10 +34,8 @@ def open_atomic(config: Config, path: str | Path) -> AtomicFile:
 
 
 def interaction_files(config: Config) -> list[Path]:
-    """The data set's .inter files, downloaded first if its folder is missing or empty."""
-    folder, name = Path(config["data_path"]), config["dataset"]
-    if not any(folder.glob("*")):
-        download(config)
+    """The data set's .inter files, unpacked or downloaded first if need be."""
+    folder, name = find_data(config)
     parts = [f".{part}" for part in config["benchmark_filename"] or ()] or [""]
     paths = [folder / f"{name}{part}.inter" for part in parts]
     for path in paths:
@@ -42,32 +44,101 @@ def interaction_files(config: Config) -> list[Path]:
     return paths
 
 
+def has_ratings(config: Config) -> bool:
+    """Whether the table or the data set has a rating column."""
+    if table := _table(config):
+        return table.interactions.ratings is not None
+    return config["RATING_FIELD"] in open_atomic(config, interaction_files(config)[0]).columns
+
+
+def data_files(config: Config) -> list[Path]:
+    """Those of the data set's files that a run can read, in sorted order. A table has none."""
+    if _table(config):
+        return []
+    folder, name = find_data(config)
+    others = (
+        folder / f"{name}.{ending}" for ending in (*_ENDINGS, *(config["additional_feat_suffix"] or ()))
+    )
+    return sorted({*interaction_files(config), *filter(Path.is_file, others)})
+
+
 def data_digest(config: Config) -> str:
-    """A hash of the names and contents of the data set's files, which are downloaded first if need be."""
-    digest = hashlib.sha256()
-    for path in sorted(interaction_files(config)[0].parent.iterdir()):
-        if path.is_file() and path.name.startswith(f"{config['dataset']}."):
-            digest.update(f"{path.name} {path.stat().st_size}\n".encode())
-            with path.open("rb") as file:
-                while chunk := file.read(_CHUNK_BYTES):
-                    digest.update(chunk)
-    return digest.hexdigest()
+    """A hash of the table, or of the names and contents of the data set's files."""
+    table = _table(config)
+    return content_digest(table) if table else digest(data_files(config))
+
+
+def _table(config: Config) -> Data | None:
+    """A Config loaded from a checkpoint has no table."""
+    return vars(config).get("table")
 
 
 class LoadedDataset(Dataset):
     """Reads files as people save them, and filters millions of rows in seconds."""
 
     inter_feat: Any
+    filtered_out: Histories
+    """Each user's items in the rows that filters dropped, by number, where the user and item remain."""
+    _item_path: Path
+    _is_converted: bool
+    _kept_rows: pd.Index
+    _dropped_items: frozenset[str] = frozenset()
+
+    def read_catalogue(self) -> Catalogue:
+        """The items by number. In a table or a converted data set, those that never had a row follow."""
+        ids, config = self.field2id_token[self.iid_field][1:].tolist(), self.config
+        field, described = config["attribute_field"], Catalogue([], [], [])
+        asked_for = field != "auto" and "attribute_field" in config.external_config_dict
+        if field is None:
+            return arrange(described, ids)
+        if table := _table(config):
+            if asked_for and field.lower() != "categories":
+                raise UserError(f"attribute_field={field} does not apply to a table. Give --category_column.")
+            described = table.catalogue
+        elif asked_for or self._item_path.is_file():
+            file = replace(open_atomic(config, self._item_path), known_ids={*ids, *self._dropped_items})
+            separator = config["attribute_separator"] or config["seq_separator"]
+            only = None if self._is_converted else ids
+            described = read_catalogue(file, self.iid_field, field, separator, only)
+        return arrange(described, ids, self._dropped_items)
 
     def _load_data(self, token: str, dataset_path: str) -> None:
-        interaction_files(self.config)
-        super()._load_data(token, dataset_path)
+        if table := _table(self.config):
+            self._load_table(table)
+            return
+        first = interaction_files(self.config)[0]
+        folder, name = find_data(self.config)
+        if (folder, name) != (Path(dataset_path), token):
+            self.logger.info("Reading %s from %s", token, first)
+        self._item_path, self._is_converted = (
+            folder / f"{name}.item",
+            (folder / f"{name}.source.json").is_file(),
+        )
+        # The folder exists by now, so RecBole's own download never starts.
+        super()._load_data(name, str(folder))
+
+    def _load_table(self, table: Data) -> None:
+        for key in ("benchmark_filename", "additional_feat_suffix"):
+            if self.config[key]:
+                raise UserError(f"{key} names atomic files, and the rows come from a table. Leave it out.")
+        rows = inter_file(table, self.uid_field, self.iid_field, self.config["RATING_FIELD"], self.time_field)
+        items = item_file(table, self.iid_field, self.config["seq_separator"])
+        self.inter_feat = self._load_columns(rows, FeatureSource.INTERACTION)
+        self.user_feat, self.item_feat = None, self._load_columns(items, FeatureSource.ITEM)
+        self.field2source.update(
+            {self.uid_field: FeatureSource.USER_ID, self.iid_field: FeatureSource.ITEM_ID}
+        )
+        self._is_converted = True
 
     def _load_feat(self, filepath: str, source: FeatureSource | str) -> pd.DataFrame | None:
+        return self._load_columns(open_atomic(self.config, filepath), source)
+
+    def _load_columns(
+        self, file: AtomicFile | MemoryFile, source: FeatureSource | str
+    ) -> pd.DataFrame | None:
         load, unload = self._get_load_and_unload_col(source)
         if load == set():
             return None
-        file = open_atomic(self.config, filepath)
         names = [
             name for name in file.columns if (load is None or name in load) and name not in (unload or ())
         ]
@@ -78,7 +149,7 @@ class LoadedDataset(Dataset):
         else:
             return None
         for name in names:
-            kind, length = file.columns[name].type, 1
+            kind, length = FeatureType(file.columns[name].type), 1
             if kind in (FeatureType.TOKEN_SEQ, FeatureType.FLOAT_SEQ):
                 table[name] = self._split_cells(table[name], kind)
                 length = max(map(len, table[name]), default=0)
@@ -102,10 +173,10 @@ class LoadedDataset(Dataset):
         lists = [np.array([*filter(None, text.split(separator))][:limit], dtype=dtype) for text in texts]
         return pd.Series(lists, index=cells.index, dtype=object)
 
-    def _read_interactions(self, file: AtomicFile, names: list[str]) -> pd.DataFrame:
+    def _read_interactions(self, file: AtomicFile | MemoryFile, names: list[str]) -> pd.DataFrame:
         ids = {"USER_ID_FIELD": self.uid_field, "ITEM_ID_FIELD": self.iid_field}
         for key, field in ids.items():
-            if field is not None and (field not in names or file.columns[field].type != FeatureType.TOKEN):
+            if field is not None and (field not in names or file.columns[field].type != "token"):
                 raise UserError(
                     f"{file.path} has no column {field}:token. Its columns are {', '.join(file.columns)}; "
                     f"--{key} names another."
@@ -123,15 +194,38 @@ class LoadedDataset(Dataset):
         self._check_numbers(file, table)
         return table
 
-    def _check_numbers(self, file: AtomicFile, table: pd.DataFrame) -> None:
+    def _check_numbers(self, file: AtomicFile | MemoryFile, table: pd.DataFrame) -> None:
         """RecBole gives an empty cell the column's mean, which invents a time or a label."""
         for field in (self.time_field, self.label_field):
-            if field in table and file.columns[field].type == FeatureType.FLOAT:
+            if field in table and file.columns[field].type == "float":
                 finite = np.isfinite(table[field])
                 if not finite.all():
                     raise file.error(
                         finite.idxmin(), f"{field} is empty or not finite. Fill it in or delete the row"
                     )
+
+    def _data_processing(self) -> None:
+        ids = self.inter_feat[[field for field in (self.uid_field, self.iid_field) if field]]
+        self._kept_rows = ids.index
+        super()._data_processing()
+        if self.uid_field is not None:
+            self._remember(ids.drop(self._kept_rows))
+        del self._kept_rows
+
+    def _remember(self, dropped: pd.DataFrame) -> None:
+        """Keep what serving and the catalogue need of the ids of the rows that the filters dropped."""
+        users, items = (self._numbers(dropped[field]) for field in (self.uid_field, self.iid_field))
+        pairs = np.unique((users * self.item_num + items)[(users > 0) & (items > 0)])
+        offsets = np.searchsorted(pairs, np.arange(self.user_num + 1) * self.item_num)
+        self.filtered_out = Histories((pairs % self.item_num).astype(np.int32), offsets)
+        if self._is_converted:
+            self._dropped_items = frozenset(dropped[self.iid_field][items == 0].unique())
+
+    def _numbers(self, ids: pd.Series) -> np.ndarray:
+        """Each id's final number, or 0 where it has none."""
+        codes, distinct = pd.factorize(ids)
+        known = self.field2token_id[ids.name]
+        return np.array([known.get(each, 0) for each in distinct], np.int64)[codes]
 
     def _data_filtering(self) -> None:
         self.logger.info("%s before filtering: %s", self.dataset_name, self._counts())
@@ -143,6 +237,10 @@ class LoadedDataset(Dataset):
                 )
         super()._data_filtering()
         self.logger.info("%s after filtering: %s", self.dataset_name, self._counts())
+        if self.uid_field is not None and not self._is_converted:
+            users, items = (self.inter_feat[field].nunique() for field in (self.uid_field, self.iid_field))
+            if verdict := against_paper(self.dataset_name, users, items, len(self.inter_feat)):
+                self.logger.info(verdict)
 
     def _counts(self) -> str:
         ids = {"users": self.uid_field, "items": self.iid_field}
@@ -174,4 +272,5 @@ class LoadedDataset(Dataset):
             keys = ("val_interval", "user_inter_num_interval", "item_inter_num_interval")
             filters = ", ".join(f"{key}={self.config[key]}" for key in keys)
             raise UserError(f"The filters leave no rows of {self.dataset_name}. Relax one of {filters}.")
+        self._kept_rows = self.inter_feat.index
         super()._reset_index()

@@ -8,6 +8,7 @@ import pytest
 
 from recbole_guesr import UserError, train
 from recbole_guesr.data.attributes import split_values
+from recbole_guesr.data.presets import against_paper, preset_of, preset_rows
 from tests.support import HEADER, loaders_for, rows_of, tokens_by_user, walks, write_dataset, write_table
 
 VOTES = "useful:float\tfunny:float\tcool:float"
@@ -60,6 +61,26 @@ def test_a_preset_applies_the_papers_filters_and_logs_the_counts(
     assert tokens_by_user(dataset, dataset.rows) == expected
     assert "before filtering: 2,500 rows" in caplog.text
     assert f"after filtering: {sum(map(len, expected.values())):,} rows, {len(expected)} users" in caplog.text
+    assert ("not the GUESR paper's counts" in caplog.text) == (name != "no-preset")
+
+
+@pytest.mark.parametrize(("name", "least"), [("yelp2020", (3, 15)), ("Amazon_Sports_and_Outdoors", (0, 5))])
+def test_a_preset_filters_plain_arrays_alike(name, least):
+    rows = reviews()
+    users, items, ratings = np.array([(int(u[1:]), int(i[1:]), rating) for u, i, rating, _ in rows]).T
+    kept = [rows[index] for index in preset_rows(name, users, items, ratings)]
+    assert core(kept, 0, 0) == core(rows, *least)
+
+
+def test_the_mirrors_names_have_presets():
+    names = ["Amazon_Books", "yelp-2022", "ml-1m", "yelp-s3"]
+    assert list(map(preset_of, names)) == ["amazon-books", "yelp", "ml-1m", None]
+
+
+def test_counts_are_held_against_the_papers_without_its_padding_id():
+    assert against_paper("yelp2020", 45_477, 30_708, 1_777_765) == "These are the GUESR paper's counts."
+    assert "2020 edition" in against_paper("yelp", 45_478, 30_709, 1_777_765)
+    assert against_paper("ml-100k", 943, 1682, 100_000) is None
 
 
 def test_protocol_recbole_drops_the_presets_filters():
