@@ -1,148 +1,167 @@
-"""The columns that `convert` uses, loaded into DuckDB, and how their text becomes numbers."""
+"""The columns of a table that play a role, held in memory as codes."""
 
 import re
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import compress, count
+from typing import Any, NamedTuple
 
-import duckdb
+import numpy as np
+from numpy.typing import NDArray
 
+from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.conversion.roles import Layout, Role, find_layout
-from recbole_guesr.conversion.tables import Source, literal, open_table, trimmed
+from recbole_guesr.conversion.sources import Source
+from recbole_guesr.conversion.tables import Table, listed, open_table
+from recbole_guesr.conversion.times import as_array, join_time
+from recbole_guesr.conversion.where import Condition
 from recbole_guesr.errors import UserError
 
-_DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4})\b"
-_ISO_DATE = r"^\d{4}[/-]\d{1,2}[/-]\d"
-_DATE_ORDERS = {"dmy": (r"\3-\2-\1", "day first"), "mdy": (r"\3-\1-\2", "month first")}
+Batch = dict[str, list[str]]
+
+
+class Column(NamedTuple):
+    """Row n holds `values[codes[n]]`. The values are sorted, and an empty cell is ""."""
+
+    values: list[str]
+    codes: NDArray
+
+    def rows_where(self, test: Callable[[str], Any]) -> NDArray:
+        return np.array([bool(test(value)) for value in self.values], bool)[self.codes]
+
+    def mapped(self, change: Callable[[str], str]) -> "Column":
+        """With each value changed. Values that become equal merge, and those in no row go."""
+        used = np.zeros(len(self.values), bool)
+        used[self.codes] = True
+        changed = [change(value) for value in compress(self.values, used)]
+        code_of = dict(zip(sorted(set(changed)), count()))
+        codes = np.zeros(len(self.values), np.int32)
+        codes[used] = [code_of[value] for value in changed]
+        return Column(list(code_of), codes[self.codes])
 
 
 @dataclass(frozen=True)
 class Columns:
-    """`view` has a text column for each role, NULL where a cell is empty, and each `row` number."""
+    """`rows` numbers each row as its file does. `times` is text, and seldom repeats enough to be coded."""
 
-    database: duckdb.DuckDBPyConnection
     source: Source
     layout: Layout
-    view: str
+    top: list[list[str]]
+    rows: NDArray
+    cells: dict[str, Column]
+    times: NDArray
+    notes: list[str]
 
-    def select(self, what: str, where: str = "true", rest: str = "") -> list[Any]:
-        return self.database.execute(f"SELECT {what} FROM {self.view} WHERE {where} {rest}").fetchall()
+    def cell(self, role: str, index: int) -> str:
+        return self.times[index] if role == "time" else self.cells[role].values[self.cells[role].codes[index]]
 
-    def first(self, role: str, where: str = "true") -> tuple[int, str | None] | None:
-        """The number and cell of the first row that meets the condition."""
-        return next(iter(self.select(f'row, "{role}"', where, "LIMIT 1")), None)
+    def refuse(self, role: str, wrong: NDArray, problem: str) -> None:
+        """Name the first row, if any, that is `wrong`."""
+        if wrong.any():
+            index = int(wrong.argmax())
+            cell = f"{self.layout.label(role)} {self.cell(role, index)[:60]!r}"
+            raise self.source.error(self.rows[index], f"{cell} {problem}")
 
-    def refuse(self, role: str, where: str, problem: str) -> None:
-        if found := self.first(role, where):
-            raise self.error(*found, role, problem)
+    def unused(self) -> list[int]:
+        used = {
+            place for role, places in self.layout.columns.items() if role != "session" for place in places
+        }
+        return [position for position in range(self.layout.width) if position not in used]
 
-    def error(self, row: int, cell: str | None, role: str, problem: str) -> UserError:
-        label = self.layout.label(role) if role in self.layout.columns else "the cell"
-        return UserError(f"{self.source.path} row {row}: {label} {(cell or '')[:60]!r} {problem}.")
+    def without(self, role: str) -> "Columns":
+        columns = {key: places for key, places in self.layout.columns.items() if key != role}
+        return replace(self, layout=replace(self.layout, columns=columns))
 
 
-def load_columns(
-    database: duckdb.DuckDBPyConnection, source: Source, roles: dict[str, Role], scratch: Path
-) -> Columns:
-    """Read the file once, keeping the columns that play `roles`. Blank rows are dropped."""
-    with source.explaining_errors():
-        table = open_table(database, source, scratch)
-        rows = table.top_rows(database)
+def load_columns(source: Source, roles: dict[str, Role], options: TableOptions) -> Columns:
+    """Read the table once, keeping the columns that play `roles` in the rows that have their ids."""
+    with source.explaining_errors(), open_table(source) as table:
         try:
-            layout = find_layout(rows, table.names, roles, source.flag("separator"))
+            layout = find_layout(table.top, table.labels, roles, options)
         except UserError as error:
             if "\ufffd" in str(error):
                 raise source.not_text() from error
-            raise UserError(f"{source.path}: {error}") from error
-        cells = {role: table.cells[position] for role, position in layout.columns.items()}
-        cells["stray"] = f"concat({', '.join(table.cells[layout.width :]) or 'NULL'})"
-        chosen = ", ".join(f'{trimmed(cell)} AS "{role}"' for role, cell in cells.items())
-        name = f"{source.prefix}cells"
-        database.execute(f"CREATE TABLE {name} AS SELECT {chosen} FROM {table.query}").fetchall()
-    filled = " OR ".join(f'"{role}" IS NOT NULL' for role in cells)
-    view = f"(SELECT rowid + 1 AS row, * FROM {name} WHERE rowid >= {layout.skipped} AND ({filled}))"
-    columns = Columns(database, source, layout, view)
-    _check_cells(columns)
-    return columns
-
-
-def _check_cells(columns: Columns) -> None:
-    columns.refuse(
-        "stray",
-        "stray IS NOT NULL",
-        f"lies beyond the table's {columns.layout.width} columns. Put quotes around cells that hold the "
-        f"separator, or name it with {columns.source.flag('separator')}",
-    )
-    for role in () if columns.source.encoding else columns.layout.columns:
-        if found := columns.first(role, f"""contains("{role}", '\ufffd')"""):
-            raise columns.source.not_text(f" row {found[0]}")
-
-
-def number(cell: str) -> str:
-    """SQL for a finite number, or NULL. A comma is a decimal mark, unless it may mark thousands."""
-    pointed = (
-        rf"CASE WHEN NOT contains({cell}, ',') THEN {cell} "
-        rf"WHEN NOT regexp_matches({cell}, '^-?[1-9]\d{{0,2}},\d{{3}}$') THEN replace({cell}, ',', '.') END"
-    )
-    return f"CASE WHEN isfinite(TRY_CAST({pointed} AS DOUBLE)) THEN TRY_CAST({pointed} AS DOUBLE) END"
-
-
-def read_times(columns: Columns, date_format: str | None) -> tuple[str, str]:
-    """SQL for each row's time as the text of a number, and how it was read. One reading must fit all rows."""
-    [(sample, is_number)] = columns.select(f"time, {number('time')} IS NOT NULL", rest="LIMIT 1")
-    if date_format and date_format not in _DATE_ORDERS:
-        reading, how = _by_pattern(columns, date_format), f"dates like {date_format}"
-    elif is_number:
-        reading, how = number("time"), "numbers"
-    elif re.match(_DAY_AND_MONTH, sample or ""):
-        order = date_format or _date_order(columns)
-        reading, how = _in_order(order), f"dates, {_DATE_ORDERS[order][1]}"
-    else:
-        reading, how = _iso_date("time"), "dates, year first"
-    columns.refuse(
-        "time",
-        f"({reading}) IS NULL",
-        f"is not a time (the column is read as {how}). Correct it, give a pattern such as "
-        "--date_format='%d %b %Y', or choose other columns, as in --time_column=date+time",
-    )
-    text = rf"regexp_replace(({reading})::VARCHAR, '\.0$', '')"
-    # A double would merge nanoseconds.
-    whole = rf"CASE WHEN regexp_matches(time, '^[1-9]\d{{0,18}}$') THEN time ELSE {text} END"
-    return (whole if how == "numbers" else text), how
-
-
-def _by_pattern(columns: Columns, pattern: str) -> str:
-    reading = f"epoch(try_strptime(time, {literal(pattern)}))"
-    try:
-        columns.select(reading, rest="LIMIT 1")
-    except duckdb.Error as error:
-        raise UserError(f"--date_format={pattern} is not dmy, mdy or a pattern such as %d.%m.%y.") from error
-    return reading
-
-
-def _iso_date(cell: str) -> str:
-    """SQL for the seconds since 1970 of a date that starts with its year, or NULL."""
-    twelve_hours = "['%Y-%m-%d %I:%M:%S %p', '%Y-%m-%d %I:%M %p']"
-    joined_offset = rf"regexp_replace({cell}, ' ([+-]\d\d:?\d\d)$', '\1')"
-    return (
-        f"CASE WHEN NOT regexp_matches({cell}, '{_ISO_DATE}') THEN NULL "
-        f"WHEN regexp_matches({cell}, '(?i) [ap]m$') THEN epoch(try_strptime({cell}, {twelve_hours})) "
-        f"ELSE epoch_us(TRY_CAST({joined_offset} AS TIMESTAMPTZ)) / 1e6 END"
-    )
-
-
-def _in_order(order: str) -> str:
-    return _iso_date(f"regexp_replace(time, '{_DAY_AND_MONTH},?', '{_DATE_ORDERS[order][0]}')")
-
-
-def _date_order(columns: Columns) -> str:
-    """Day or month first, whichever reads more of the column."""
-    day_first, month_first = _in_order("dmy"), _in_order("mdy")
-    [(by_day, by_month)] = columns.select(f"count({day_first}), count({month_first})")
-    if by_day == by_month:
-        columns.refuse(
-            "time",
-            f"({day_first}) != ({month_first})",
-            "is ambiguous: day or month first? Give --date_format=dmy or --date_format=mdy",
+            raise UserError(f"{source}: {error}") from error
+        notes: list[str] = []
+        rows, cells, times = _coded(_batches(source, table, layout, options, notes), layout)
+    ids = [role for role in ("user", "item") if role in cells]
+    complete = np.logical_and.reduce([cells[role].rows_where(bool) for role in ids])
+    filled = np.logical_or.reduce([column.rows_where(bool) for column in cells.values()])
+    if len(times):
+        filled |= times != ""
+        times = times if complete.all() else times[complete]
+    if len(dropped := rows[filled & ~complete]):
+        notes.append(
+            f"Left out {len(dropped):,} rows with no {' or no '.join(ids)}; the first is row {dropped[0]}."
         )
-    return "dmy" if by_day >= by_month else "mdy"
+    if not complete.any():
+        wanted = "both a user and an item" if "user" in ids else "an item"
+        raise UserError(f"{source} has no row with {wanted}{' that meets --where' * bool(options.where)}.")
+    cells = {role: Column(values, codes[complete]).mapped(str) for role, (values, codes) in cells.items()}
+    for role in ids:
+        # pandas writes whole numbers like this once their column has a gap.
+        if all(re.fullmatch(r"-?\d+\.0", value) for value in cells[role].values):
+            cells[role] = cells[role].mapped(lambda value: value[:-2])
+    top = [row for row in table.top[layout.skipped :] if any(row)]
+    return Columns(source, layout, top, rows[complete], cells, times, notes)
+
+
+def _batches(
+    source: Source, table: Table, layout: Layout, options: TableOptions, notes: list[str]
+) -> Iterator[tuple[NDArray, Batch]]:
+    """The numbers and cells of the rows that meet the condition."""
+    condition = Condition(source, layout, options) if options.where else None
+    wanted = {position for places in layout.columns.values() for position in places}
+    positions = sorted(wanted.union(condition.positions if condition else ()))
+    start, failed = layout.skipped + 1, 0
+    for columns in table.batches(positions, layout):
+        cells = dict(zip(positions, columns, strict=True))
+        rows = np.arange(start, start + len(columns[0]))
+        start += len(rows)
+        if condition:
+            kept = condition.test(rows, cells)
+            failed += len(rows) - int(kept.sum())
+            rows, cells = rows[kept], {place: list(compress(cells[place], kept.tolist())) for place in wanted}
+        batch = {role: cells[places[0]] for role, places in layout.columns.items()}
+        if len(parts := layout.columns.get("time", [])) > 1:
+            each_row = zip(*(cells[place] for place in parts), strict=True)
+            batch["time"] = [join_time(row, options.date_format) for row in each_row]
+        yield _one_item_a_row(rows, batch) if options.sequences else (rows, batch)
+    if condition:
+        notes.append(f"Left out {failed:,} rows that do not meet --where={options.where!r}.")
+
+
+def _one_item_a_row(rows: NDArray, batch: Batch) -> tuple[NDArray, Batch]:
+    sequences = [_items_in(cell.strip()) for cell in batch["item"]]
+    origins = np.repeat(np.arange(len(rows)), [len(items) for items in sequences])
+    repeated = {role: [cells[origin] for origin in origins] for role, cells in batch.items()}
+    return rows[origins], repeated | {"item": [item for items in sequences for item in items]}
+
+
+def _items_in(cell: str) -> list[str]:
+    items = listed(cell)
+    if items is None:
+        items = re.split(r"[,;|]" if re.search(r"[,;|]", cell) else r"\s+", cell)
+    return [item for item in items if item.strip()] or [""]
+
+
+def _coded(
+    batches: Iterator[tuple[NDArray, Batch]], layout: Layout
+) -> tuple[NDArray, dict[str, Column], NDArray]:
+    """Each distinct cell is kept once, so memory follows the rows and not the length of their ids."""
+    code_of: dict[str, dict[str, int]] = {
+        role: defaultdict(count().__next__) for role in layout.columns if role != "time"
+    }
+    codes = {role: [np.zeros(0, np.int32)] for role in code_of}
+    rows, times = [np.zeros(0, np.int64)], [as_array([])]
+    for numbers, batch in batches:
+        rows.append(numbers)
+        times.append(as_array(batch.get("time", [])))
+        for role, known in code_of.items():
+            codes[role].append(np.fromiter(map(known.__getitem__, batch[role]), np.int32))
+    cells = {
+        role: Column(list(code_of.pop(role)), np.concatenate(codes.pop(role))).mapped(str.strip)
+        for role in list(code_of)
+    }
+    return np.concatenate(rows), cells, np.concatenate(times)

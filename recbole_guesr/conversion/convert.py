@@ -1,196 +1,133 @@
-"""`convert`: a user's table of interactions, and optionally of item categories, to atomic files."""
+"""`convert`: a user's table of interactions, and perhaps an item table, to atomic files."""
 
 import json
 import re
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import duckdb
+import numpy as np
 
-from recbole_guesr.conversion.categories import category_tokens, usual_separator
-from recbole_guesr.conversion.columns import Columns, load_columns, number, read_times
-from recbole_guesr.conversion.options import TableOptions
-from recbole_guesr.conversion.roles import USUAL_NAMES, Role, simplified
-from recbole_guesr.conversion.tables import Source, connect, literal
+from recbole_guesr.conversion.delimited import BATCH_ROWS
+from recbole_guesr.conversion.reading import PathOrFrame, Report, read_table
+from recbole_guesr.data.interactions import Catalogue, Data, Interactions
+from recbole_guesr.data.presets import against_paper, preset_of, preset_rows, preset_settings
 from recbole_guesr.errors import UserError
+from recbole_guesr.files import atomic_writer, make_folder, remove_drafts
 
-Report = dict[str, Any]
-# The .inter comes last: a data set exists once it does.
-_ENDINGS = (".item", ".source.json", ".inter")
+_ENDINGS = (".inter", ".source.json", ".item")
 
 
 def convert(
-    file: str | Path,
+    file: PathOrFrame,
     dataset: str,
     *,
-    items: str | Path | None = None,
+    items: PathOrFrame | None = None,
     data_path: str | Path = "dataset",
     overwrite: bool = False,
+    preset: str | None = None,
     **options: Any,
 ) -> Report:
-    """Write <data_path>/<dataset>/<dataset>.inter, and .item if there is an item table.
+    """Write a table as a data set, or raise `UserError` and write nothing.
 
-    `options` are the fields of `TableOptions`. Returns what each column was taken to be and the
-    counts, which <dataset>.source.json also holds. Raises `UserError`, having written nothing,
-    for a table that cannot be read with certainty.
+    Args:
+        file: a file or a DataFrame with a user, an item, a time and perhaps a rating in each row.
+        dataset: the new data set's name.
+        items: a file or a DataFrame with the items' titles or categories.
+        data_path: the folder in which the data set gets a folder of its own.
+        overwrite: whether to replace a data set of this name.
+        preset: the name of a preset, such as "yelp", whose filters apply whenever the data set is trained
+            on. The files keep every row, so that what a user rated low still counts as seen.
+        options: the fields of `TableOptions`, such as `where` and `user_column`.
+
+    Returns:
+        What each column was taken to be, and the counts. NAME.source.json holds the same.
     """
-    given, folder = TableOptions(**options), _free_folder(Path(data_path), dataset, overwrite)
+    folder = _free_folder(Path(data_path), dataset, overwrite)
+    if preset is not None:
+        preset_settings(preset)  # a wrong name should not cost the reading of a large file
+    data = read_table(file, items, **options)
+    report = data.report if preset is None else data.report | _after_preset(data.interactions, preset)
+    contents = {
+        ".inter": _inter_lines(data),
+        ".source.json": iter([json.dumps(report, indent=2) + "\n"]),
+    }
+    if items is not None or any(data.catalogue.titles) or any(data.catalogue.categories):
+        contents[".item"] = _item_lines(data.catalogue)
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder.parent, prefix=f".{dataset}-") as name:
-            scratch = Path(name).resolve()
-            with connect(scratch) as database:
-                rows = _load_interactions(database, Path(file), given, scratch)
-                report = {"interactions": _write_interactions(rows, given, scratch / "new.inter")}
-                if items is not None:
-                    catalogue = _load_items(rows, Path(items), given, scratch)
-                    report["items"] = _write_items(catalogue, rows, given, scratch / "new.item")
-            (scratch / "new.source.json").write_text(json.dumps(report, indent=2) + "\n")
-            _move_into_place(scratch, folder)
-    except (OSError, duckdb.IOException) as error:
-        raise UserError(f"Cannot write to {folder}: {getattr(error, 'strerror', error)}.") from error
+        _write(folder, contents)
+    except OSError as error:
+        with suppress(OSError):
+            folder.rmdir()
+        raise UserError(f"Cannot write to {folder}: {error.strerror}.") from error
     return report
 
 
-def summarise(report: Report) -> str:
-    """A few lines for a person: what each column was taken to be, and the counts."""
-    lines = []
-    for table in report.values():
-        lines += [table["file"], *(f"  {note}" for note in table["notes"])]
-        lines += [f"  {role:<9}{column}" for role, column in table["columns"].items()]
-        lines.append("  " + ", ".join(f"{count:,} {name}" for name, count in table["counts"].items()))
-    return "\n".join(lines)
-
-
 def _free_folder(data_path: Path, dataset: str, overwrite: bool) -> Path:
-    if not re.fullmatch(r"\w[\w .+-]*", dataset):
+    if not isinstance(dataset, str):
+        raise UserError("The second argument is the new data set's name. An item table is given as items=.")
+    if not re.fullmatch(r"\w[\w .+-]{0,199}", dataset):
         raise UserError(f"--dataset={dataset} must be a plain name, such as my-shop. --data_path says where.")
+    if overwrite not in (True, False):
+        raise UserError(f"overwrite must be True or False, not {overwrite!r}.")
+    make_folder(data_path, "data_path")
     folder = data_path / dataset
     taken = [path for ending in _ENDINGS if (path := folder / f"{dataset}{ending}").exists()]
     if taken and not overwrite:
-        raise UserError(f"{taken[-1]} exists. Choose another --dataset, or give --overwrite to replace it.")
+        raise UserError(f"{taken[0]} exists. Choose another --dataset, or give --overwrite to replace it.")
     return folder
 
 
-def _move_into_place(scratch: Path, folder: Path) -> None:
+def _after_preset(rows: Interactions, name: str) -> Report:
+    kept = rows[preset_rows(name, rows.users, rows.items, rows.ratings)]
+    if not len(kept):
+        raise UserError(f"The filters of --preset={name} leave none of the {len(rows):,} rows.")
+    counts = {"rows": len(kept), "users": len(np.unique(kept.users)), "items": len(np.unique(kept.items))}
+    return {"preset": preset_of(name), "filtered": {"counts": counts, "paper": against_paper(name, **counts)}}
+
+
+def _write(folder: Path, contents: dict[str, Iterator[str]]) -> None:
+    """No file is replaced until all are written. The .inter moves last: a data set exists once it does."""
     folder.mkdir(exist_ok=True)
-    for ending in _ENDINGS:
-        new, target = scratch / f"new{ending}", folder / f"{folder.name}{ending}"
-        if new.exists():
-            new.replace(target)
-        else:
-            target.unlink(missing_ok=True)
+    with ExitStack() as drafts:
+        for ending in _ENDINGS:
+            path = folder / f"{folder.name}{ending}"
+            remove_drafts(path)
+            if ending in contents:
+                file = drafts.enter_context(atomic_writer(path))
+                file.writelines(text.encode() for text in contents[ending])
+                file.flush()
+            else:
+                path.unlink(missing_ok=True)
 
 
-def _source(path: Path, encoding: str | None, separator: str | None, given: TableOptions) -> Source:
-    return Source(path, encoding, separator and separator.replace(r"\t", "\t"), not given.no_quotes)
+def _inter_lines(data: Data) -> Iterator[str]:
+    rows = data.interactions
+    users, items = (np.array(["", *map(_cell, ids)], object) for ids in (rows.user_ids, data.catalogue.ids))
+    rating = [] if rows.ratings is None else ["rating:float"]
+    yield _lines([["user_id:token", "item_id:token", *rating, "timestamp:float"]])
+    for start in range(0, len(rows), BATCH_ROWS):
+        batch = rows[np.arange(start, min(start + BATCH_ROWS, len(rows)))]
+        numbers = (map(str, column.tolist()) for column in (batch.ratings, batch.times) if column is not None)
+        yield _lines(zip(users[batch.users], items[batch.items], *numbers, strict=True))
 
 
-def _role(name: str, given: str | None, position: int, required: bool = True) -> Role:
-    return Role(f"--{name}_column", given, USUAL_NAMES[name].split(), position, required)
-
-
-def _load_interactions(
-    database: duckdb.DuckDBPyConnection, path: Path, given: TableOptions, scratch: Path
-) -> Columns:
-    if given.file_order and given.time_column:
-        raise UserError("--file_order and --time_column both decide the order. Give one of them.")
-    roles = {"user": _role("user", given.user_column, 0), "item": _role("item", given.item_column, 1)}
-    if (given.rating_column or "").lower() != "none":
-        roles["rating"] = _role("rating", given.rating_column, 2, required=False)
-    if not given.file_order:
-        date, _, clock = (given.time_column or "").partition("+")
-        roles["time"] = _role("time", date or None, 3)
-        if clock:
-            roles["clock"] = _role("time", clock, 4)
-    rows = load_columns(database, _source(path, given.encoding, given.separator, given), roles, scratch)
-    if "clock" in roles:
-        return replace(rows, view=f"(SELECT * REPLACE (time || ' ' || clock AS time) FROM {rows.view})")
-    return rows
-
-
-def _complete(rows: Columns) -> Columns:
-    return replace(rows, view=f'(FROM {rows.view} WHERE "user" IS NOT NULL AND item IS NOT NULL)')
-
-
-def _write_interactions(every_row: Columns, given: TableOptions, path: Path) -> Report:
-    rows = _complete(every_row)
-    if not rows.first("user"):
-        raise UserError(f"{rows.source.path} has no row with both a user and an item.")
-    report = _describe(rows)
-    cells = {"user_id:token": _token(rows, "user"), "item_id:token": _token(rows, "item")}
-    if "rating" in rows.layout.columns:
-        cells["rating:float"] = number("rating")
-        problem = "is not a number, such as 4 or 4.5. Correct it, or give --rating_column=none"
-        rows.refuse("rating", f"({number('rating')}) IS NULL", problem)
-    cells["timestamp:float"], how = ("row", "") if given.file_order else read_times(rows, given.date_format)
-    report["columns"]["time"] = (
-        f"{report['columns']['time']}, read as {how}" if how else "the order of the rows"
-    )
-    chosen = ", ".join(f'{cell} AS "{name}"' for name, cell in cells.items())
-    target = f"{literal(path)} (FORMAT csv, DELIMITER '\t', QUOTE '', HEADER)"
-    rows.database.execute(f"COPY (SELECT {chosen} FROM {rows.view}) TO {target}").fetchall()
-    [(dropped, first)] = every_row.select("count(*), min(row)", '"user" IS NULL OR item IS NULL')
-    if dropped:
-        report["notes"].append(
-            f"Left out {dropped:,} rows with no user or no item; the first is row {first}."
-        )
-    counts = {"rows": "*", "users": 'DISTINCT "user"', "items": "DISTINCT item"}
-    return report | {"counts": {name: rows.select(f"count({what})")[0][0] for name, what in counts.items()}}
-
-
-def _token(rows: Columns, role: str) -> str:
-    """SQL for an id as atomic files hold it. Their reader takes one pair of quotes off a cell."""
-    cell = f'"{role}"'
-    problem = "holds a tab, a line break or NUL, which an id in RecBole's files cannot. Remove it"
-    rows.refuse(role, rf"regexp_matches({cell}, '[\t\r\n\x00]')", problem)
-    quoted = f"""'"' || replace({cell}, '"', '""') || '"'"""
-    return f"""CASE WHEN starts_with({cell}, '"') THEN {quoted} ELSE {cell} END"""
-
-
-def _describe(table: Columns) -> Report:
-    columns = {}
-    for role in table.layout.columns:
-        _, example = table.first(role, f'"{role}" IS NOT NULL') or (0, None)
-        columns[role] = f"{table.layout.label(role)}, such as {(example or '')[:40]!r}"
-    notes = ["No header: the columns are taken by position."] if table.layout.names is None else []
-    if table.layout.skipped > 1:
-        notes.append(f"The header is row {table.layout.skipped}.")
-    return {"file": table.source.path.name, "notes": notes, "columns": columns}
-
-
-def _load_items(rows: Columns, path: Path, given: TableOptions, scratch: Path) -> Columns:
-    usual = [simplified(rows.layout.label("item")), *USUAL_NAMES["item"].split(), "id"]
-    roles = {
-        "item": Role("--items_id_column", given.items_id_column, usual, 0),
-        "category": _role("category", given.category_column, -1),
+def _item_lines(catalogue: Catalogue) -> Iterator[str]:
+    described = {
+        "title:token_seq": catalogue.titles,
+        "categories:token_seq": [" ".join(tokens) for tokens in catalogue.categories],
     }
-    source = _source(path, given.items_encoding or given.encoding, given.items_separator, given)
-    return load_columns(rows.database, replace(source, prefix="items_"), roles, scratch)
+    columns = {"item_id:token": catalogue.ids} | {
+        name: cells for name, cells in described.items() if any(cells)
+    }
+    yield _lines([columns, *(map(_cell, row) for row in zip(*columns.values(), strict=True))])
 
 
-def _write_items(catalogue: Columns, rows: Columns, given: TableOptions, path: Path) -> Report:
-    """An item with several rows gets the categories of them all."""
-    used = f"category IS NOT NULL AND item IN (SELECT item FROM {_complete(rows).view})"
-    cells = catalogue.select(f"{_token(catalogue, 'item')}, category", used, "ORDER BY row")
-    separator = given.category_separator or usual_separator(cell for _, cell in cells)
-    by_item: dict[str, dict[str, None]] = {}
-    for item, cell in cells:
-        for token in category_tokens(cell, separator):
-            by_item.setdefault(item, {})[token] = None
-    report = _describe(catalogue)
-    if not by_item:
-        raise UserError(
-            f"{catalogue.source.path} gives no category for any item of {rows.source.path}. Its ids are in "
-            f"{report['columns']['item']}, and its categories in {report['columns']['category']}; "
-            "--items_id_column and --category_column name others."
-        )
-    with path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
-        file.write("item_id:token\tcategories:token_seq\n")
-        file.writelines(f"{item}\t{' '.join(tokens)}\n" for item, tokens in by_item.items())
-    if not all(cell.startswith("[") for _, cell in cells):
-        report["columns"]["category"] += f", split at {separator!r}"
-    distinct = {token for tokens in by_item.values() for token in tokens}
-    return report | {"counts": {"items with a category": len(by_item), "categories": len(distinct)}}
+def _lines(rows: Iterable[Iterable[str]]) -> str:
+    return "\n".join(map("\t".join, rows)) + "\n"
+
+
+def _cell(text: str) -> str:
+    """The readers of atomic files take one pair of quotes off a cell."""
+    return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text

@@ -1,123 +1,225 @@
-"""Find a table's header, and the column that plays each role."""
+"""Find a table's header, and the columns that play each role."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.errors import UserError
 
 # Compared in lower case, without spaces or punctuation. An earlier name wins.
-USUAL_NAMES = {
-    "user": "userid reviewerid customerid clientid visitorid memberid uid user customer username sessionid",
+_USUAL_NAMES = {
+    "user": "userid reviewerid customerid clientid visitorid memberid uid user customer username sessionid "
+    "buyerid shopperid accountid customerno customernumber customercode custid client visitor",
     "item": "itemid movieid businessid parentasin asin productid articleid bookid trackid songid sku isbn "
-    "iid item product movie",
+    "iid item product movie stockcode productcode itemcode skuid productsku itemno itemnumber productno "
+    "productnumber articleno articlenumber ean upc gtin barcode videoid gameid recipeid animeid artistid",
     "rating": "rating stars overall score",
-    "time": "timestamp unixreviewtime datetime eventtime createdat orderdate purchasedate ts time date",
-    "category": "categories category genres genre tags maincategory",
+    "time": "timestamp unixreviewtime datetime eventtime createdat orderdate purchasedate ts time date "
+    "invoicedate transactiondate eventdate reviewdate saledate eventtimestamp orderdatetime ordertime "
+    "purchasetime transactiontime orderedat purchasedat unixtime",
+    "session": "sessionid session visitid",
+    "title": "title productname itemname producttitle itemtitle movietitle booktitle name description "
+    "productdescription itemdescription",
+    "category": "categories category genres genre tags maincategory productcategory itemcategory categoryname",
 }
+USUAL_NAMES = {role: names.split() for role, names in _USUAL_NAMES.items()}
+_ANY_USUAL_NAME = {"id"}.union(*USUAL_NAMES.values())
+# Book-Rating is a user's rating, but average_rating is the item's.
+_A_RATING = r"(?!.*(av(era)?ge?|mean|num|total|count|content|age)).*(ratings?|ratingvalue|stars|reviewscore)"
 
 
 @dataclass(frozen=True)
 class Role:
-    """`given` is the value of `flag`. `position` is its index in a row of a file with no header."""
+    """`given` is the value of `flag`. `position` is its index in a row of a table with no header."""
 
     flag: str
-    given: str | None
+    given: Any
     usual: list[str]
-    position: int
-    required: bool = True
+    position: int | None = None
+    required: bool = False
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The first `skipped` rows are the header and what stands above it. `names` is None with no header."""
+    """The first `skipped` rows are the header and what stands above it. `names` is None with no header.
+
+    A role has one column, but a time may be joined from several. The user named the roles in `given`.
+    If `open_ended`, the last column takes in all the cells after it.
+    """
 
     skipped: int
     width: int
     names: list[str] | None
-    columns: dict[str, int]
+    columns: dict[str, list[int]]
+    given: frozenset[str] = frozenset()
+    open_ended: bool = False
+
+    def name(self, position: int) -> str:
+        return (self.names and self.names[position]) or f"column {position + 1}"
 
     def label(self, role: str) -> str:
-        position = self.columns[role]
-        return (self.names and self.names[position]) or f"column {position + 1}"
+        return "+".join(map(self.name, self.columns[role]))
+
+    def is_by_position(self, role: str) -> bool:
+        return self.names is None and role not in self.given
 
 
 def simplified(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+    """A name without case, spaces, punctuation or the type that an atomic file's header gives it."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())
+
+
+def count_usual_names(row: list[str]) -> int:
+    return len(_ANY_USUAL_NAME.intersection(map(simplified, row)))
 
 
 def find_layout(
-    rows: list[list[str]], names: list[str] | None, roles: dict[str, Role], separator_flag: str
+    top: list[list[str]], labels: list[Any] | None, roles: dict[str, Role], options: TableOptions
 ) -> Layout:
-    """From a text file's top `rows`, or the `names` that JSON and Parquet carry."""
+    """From a table's `top` rows, and the `labels` that a DataFrame, JSON and Parquet carry."""
+    roles = {key: replace(role, given=_as_flag(role.given, labels or [])) for key, role in roles.items()}
+    given = frozenset(key for key, role in roles.items() if role.given is not None)
+    if labels is None:
+        skipped, names = _find_header(top, roles, options)
+    elif labels and all(isinstance(label, int) for label in labels):
+        skipped, names = 0, None
+    else:
+        skipped, names = 0, [str(label) for label in labels]
+    rows = [row for row in top[skipped:] if any(row)]
     if names is not None:
-        return Layout(0, len(names), names, _by_name(names, roles))
-    if not any(_width(row) > 1 for row in rows):
-        raise UserError(
-            f"it is empty, or reads as one column. Give {separator_flag}, or --no_quotes for stray quotes."
-        )
-    recognised = [sum(_match(row, role) is not None for role in roles.values()) for row in rows]
-    first = next(number for number, row in enumerate(rows) if _width(row) > 1)
-    # One usual name further down may be an id that happens to be "item".
+        width, found = len(names), _by_name(names, rows, roles)
+        context = f"Its columns are {_listing(names)}."
+        # An item table under a header of unknown names can still be read by position.
+        if "user" not in roles and labels is None and not any(found.values()) and not given:
+            found = _by_position(width, roles)
+    else:
+        width = len(labels) if labels else max(map(_width, rows[:1] if "user" not in roles else rows))
+        if options.sequences and labels is None and "item" not in given:
+            return Layout(0, 2, None, {"user": [0], "item": [1]}, given, open_ended=width > 2)
+        if "user" in roles and "item" not in given:
+            _refuse_ragged(rows)
+        found = _by_position(width, roles)
+        context = f"It seems to have no header, and its first row is {_listing(rows[0] if rows else [])}."
+    return Layout(skipped, width, names, _checked(found, roles, context), given)
+
+
+def _as_flag(given: Any, labels: list[Any]) -> str | None:
+    """A DataFrame's label that is not text stands for its position."""
+    if isinstance(given, str | None):
+        return given
+    return str(labels.index(given) + 1 if given in labels else given)
+
+
+def _find_header(
+    top: list[list[str]], roles: dict[str, Role], options: TableOptions
+) -> tuple[int, list[str] | None]:
+    """The header's row number and cells, or 0 and None."""
+    first = next((number for number, row in enumerate(top) if _width(row) > 1), None)
+    if first is None:
+        flag = "--separator" if "user" in roles else "--items_separator"
+        raise UserError(f"it is empty, or reads as one column. Give {flag}, or --no_quotes for stray quotes.")
+    if options.no_header:
+        return 0, None
+    # An id may happen to be "name" or "item", so further down it takes two names.
+    recognised = [sum(_match(row, role) is not None for role in roles.values()) for row in top]
     header = recognised.index(max(recognised)) if max(recognised) > 1 else first
-    row = rows[header][: _width(rows[header])]
-    if recognised[header] or _lacks_numbers(row, roles):
-        return Layout(header + 1, len(row), row, _by_name(row, roles))
-    return Layout(0, len(row), None, _by_position(row, roles))
+    if options.header or recognised[header] or _lacks_numbers(top[header], top[header + 1 :]):
+        return header + 1, top[header]
+    return 0, None
 
 
 def _width(row: list[str]) -> int:
     return max((position + 1 for position, cell in enumerate(row) if cell), default=0)
 
 
-def _lacks_numbers(row: list[str], roles: dict[str, Role]) -> bool:
-    """Whether a row that should hold a rating or a time has no digit, and so is a header."""
-    numeric = "rating" in roles or "time" in roles
-    return numeric and len(row) > 2 and not re.search(r"\d", "".join(row))
-
-
-def _match(names: list[str], role: Role) -> int | None:
-    """The column of that name, exactly or else loosely, or else the one with the most usual name."""
-    if role.given in names and not role.given.isdecimal():
-        return names.index(role.given)
-    loose = [simplified(name) for name in names]
-    wanted = role.usual if role.given is None or role.given.isdecimal() else [simplified(role.given)]
-    return next((loose.index(name) for name in wanted if name and name in loose), None)
-
-
-def _numbered(role: Role, width: int) -> int | None:
-    return (
-        int(role.given) - 1
-        if role.given and role.given.isdecimal() and 0 < int(role.given) <= width
-        else None
+def _lacks_numbers(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row has no digit, though it stands above a column of numbers or dates."""
+    columns = zip(*filter(any, below), strict=False)
+    return not re.search(r"\d", "".join(row)) and any(
+        all(re.fullmatch(r"\d[\d.,:/ TZ+-]*", cell) for cell in column) for column in columns
     )
 
 
-def _by_name(names: list[str], roles: dict[str, Role]) -> dict[str, int]:
-    found = {
-        key: _numbered(role, len(names)) if (role.given or "").isdecimal() else _match(names, role)
-        for key, role in roles.items()
-    }
-    return _checked(found, roles, f"Its columns are {_listing(names)}.")
+def _refuse_ragged(rows: list[list[str]]) -> None:
+    widths = {_width(row) for row in rows}
+    if len(widths) > 1 and (len(widths) > 2 or len({len(row) for row in rows}) > 1):
+        raise UserError(
+            f"it has no header, and its rows have {min(widths)} to {max(widths)} cells. If each holds a user "
+            "and then that user's items, give --sequences. Otherwise name the columns, as in --item_column=2."
+        )
 
 
-def _by_position(row: list[str], roles: dict[str, Role]) -> dict[str, int]:
-    positions = {-1: len(row) - 1} | {position: position for position in range(len(row))}
-    found = {
-        key: _numbered(role, len(row)) if role.given else positions.get(role.position)
-        for key, role in roles.items()
-    }
-    return _checked(found, roles, f"It seems to have no header, and its first row is {_listing(row)}.")
+def _match(names: list[str], role: Role) -> int | None:
+    """The column with the name that was given, or else the one with the most usual name."""
+    if role.given is not None and not role.given.isdecimal():
+        return position_of(role.given, names)
+    loose = [simplified(name) for name in names]
+    return next((loose.index(name) for name in role.usual if name and name in loose), None)
 
 
-def _checked(found: dict[str, int | None], roles: dict[str, Role], context: str) -> dict[str, int]:
+def position_of(name: str, names: list[str]) -> int | None:
+    """The column of that name, exactly or else loosely."""
+    loose = [simplified(each) for each in names]
+    if name in names:
+        return names.index(name)
+    return loose.index(simplified(name)) if simplified(name) and simplified(name) in loose else None
+
+
+def _given(role: Role, names: list[str], width: int) -> list[int]:
+    """The columns that the flag names, or none if one of them is not there."""
+    joins = role.flag == "--time_column" and role.given not in names
+    positions = [
+        int(part) - 1 if part.isdecimal() else position_of(part, names)
+        for part in (role.given.split("+") if joins else [role.given])
+    ]
+    found = [position for position in positions if position is not None and 0 <= position < width]
+    return found if found == positions else []
+
+
+def _by_name(names: list[str], rows: list[list[str]], roles: dict[str, Role]) -> dict[str, list[int]]:
+    def fits(position: int, pattern: str) -> bool:
+        return all(re.match(pattern, "".join(row[position : position + 1])) for row in rows)
+
+    loose, found = [simplified(name) for name in names], {}
+    for key, role in roles.items():
+        usual = _match(names, role)
+        if role.given is not None:
+            found[key] = _given(role, names, len(names))
+        elif key == "time":
+            found[key] = [] if usual is None else [usual]
+            date = loose[usual].replace("time", "date") if usual is not None else ""
+            parts = [date, date.replace("date", "time")] if "date" in date else ["year", "month", "day"]
+            joined = [loose.index(part) for part in parts if part in loose]
+            if len(joined) == len(parts) and (usual is None or fits(joined[1], r"\d\d?:\d\d")):
+                found[key] = joined
+        elif key == "rating" and usual is None:
+            ratings = [place for place, name in enumerate(loose) if re.fullmatch(_A_RATING, name)]
+            found[key] = [place for place in ratings if fits(place, r"[\d.,]+$")][:1]
+        else:
+            found[key] = [] if usual is None else [usual]
+    return found
+
+
+def _by_position(width: int, roles: dict[str, Role]) -> dict[str, list[int]]:
+    found = {}
+    for key, role in roles.items():
+        if role.given is not None:
+            found[key] = _given(role, [], width)
+        else:
+            found[key] = [] if role.position is None or role.position >= width else [role.position % width]
+    return found
+
+
+def _checked(found: dict[str, list[int]], roles: dict[str, Role], context: str) -> dict[str, list[int]]:
     """A column that the user named is not also guessed for another role."""
-    columns: dict[str, int] = {}
+    columns: dict[str, list[int]] = {}
     for key in sorted(roles, key=lambda key: roles[key].given is None):
-        role, position = roles[key], found[key]
-        if position is not None and position not in columns.values():
-            columns[key] = position
+        role, positions = roles[key], found[key]
+        if positions and not any(set(positions) & set(taken) for taken in columns.values()):
+            columns[key] = positions
         elif role.given is not None:
-            problem = "is not a column" if position is None else "is already used"
+            problem = "is already used" if positions else "is not a column"
             raise UserError(f"{role.flag}={role.given} {problem}. {context}")
         elif role.required:
             other = ", or give --file_order if the rows are in time order" * (key == "time")

@@ -1,221 +1,166 @@
-"""Open a user's CSV, JSON Lines or Parquet file as a DuckDB query whose cells are all text."""
+"""Read a DataFrame, or a Parquet, JSON or delimited file, as batches of text cells."""
 
-import bz2
+import ast
 import glob
-import gzip
-import io
-import lzma
-import re
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import duckdb
-from backports import zstd
+import numpy as np
+import pandas as pd
 
+from recbole_guesr.conversion.delimited import BATCH_ROWS, TOP_ROWS, DelimitedTable
+from recbole_guesr.conversion.roles import Layout
+from recbole_guesr.conversion.sources import Source
+from recbole_guesr.conversion.sql import connect, literal
 from recbole_guesr.errors import UserError
 
-MEMORY_LIMIT = "1GB"  # DuckDB spills to the scratch folder beyond this
-TOP_ROWS = 30  # how far down a header may stand
-_CHUNK_CHARACTERS = 1 << 20
 _JSON, _PARQUET = {".json", ".jsonl", ".ndjson"}, {".parquet", ".pq"}
-# What Python's str.strip removes, and so the reader of atomic files.
-_SPACE = r"[\pZ\t-\r\x1c-\x1f\x85]+"
+_RECORDS_FOR_NAMES = 20_000
 
 
-def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
-    """A database that fetches no extension, and reads times without an offset as UTC."""
-    database = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "memory_limit": MEMORY_LIMIT,
-            "threads": 2,
-            "temp_directory": str(scratch / "spill"),
-        }
-    )
-    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
-    return database
+class Table(Protocol):
+    """`top` is its first rows. `labels` is None for delimited text, whose header is one of those rows."""
+
+    labels: Any
+    top: list[list[str]]
+
+    def batches(self, positions: list[int], layout: Layout) -> Iterator[list[list[str]]]:
+        """The columns at these positions, some rows at a time. An empty cell is ""."""
 
 
-def literal(text: str | Path) -> str:
-    """`text` as an SQL string."""
-    return "'" + str(text).replace("'", "''") + "'"
-
-
-def trimmed(cell: str) -> str:
-    """SQL for a cell without the spaces around it; NULL if nothing is left."""
-    return f"nullif(regexp_replace({cell}, '^{_SPACE}|{_SPACE}$', '', 'g'), '')"
-
-
-@dataclass(frozen=True)
-class Source:
-    """A file and how to read it. `prefix` starts the names of its flags."""
-
-    path: Path
-    encoding: str | None
-    separator: str | None
-    quoted: bool
-    prefix: str = ""
-
-    def flag(self, name: str) -> str:
-        return f"--{self.prefix}{name}"
-
-    def not_text(self, where: str = "") -> UserError:
-        flag = self.flag("encoding")
-        return UserError(
-            f"{self.path}{where} is not {self.encoding or 'UTF-8'} text. "
-            f"Name its encoding, as in {flag}=cp1252 or {flag}=utf-16."
-        )
-
-    @contextmanager
-    def explaining_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeError as error:
-            raise self.not_text() from error
-        except (OSError, EOFError, lzma.LZMAError, zlib.error, zstd.ZstdError, zipfile.BadZipFile) as error:
-            raise UserError(
-                f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}."
-            ) from error
-        except duckdb.Error as error:
-            # DuckDB goes on to name our copy of the file, and options of its own.
-            reason = re.sub(
-                r'(?s)^[\w ]+ Error: | (in )?file "[^"]*",?|(Possible|Try |It was not|LINE 1).*',
-                "",
-                str(error),
-            )
-            reason = re.sub(r"(Original Line: .{60}).+", r"\1...", reason)
-            reason = " ".join(reason.split())[:300].rstrip(".")
-            advice = f" Correct the row, or give {self.flag('separator')} or --no_quotes." * (
-                "CSV" in str(error)
-            )
-            raise UserError(f"Cannot read {self.path}: {reason}.{advice}") from error
-
-
-@dataclass(frozen=True)
-class Table:
-    """`cells` are SQL expressions over `query`. A text file has no `names`: its header is a row."""
-
-    source: Source
-    query: str
-    cells: list[str]
-    names: list[str] | None = None
-
-    def top_rows(self, database: duckdb.DuckDBPyConnection) -> list[list[str]]:
-        """The first rows, with "" for an empty cell."""
-        cells = ", ".join(f"coalesce({trimmed(cell)}, '')" for cell in self.cells)
-        return [
-            list(row)
-            for row in database.execute(f"SELECT {cells} FROM {self.query} LIMIT {TOP_ROWS}").fetchall()
-        ]
-
-
-def open_table(database: duckdb.DuckDBPyConnection, source: Source, scratch: Path) -> Table:
-    """The format and the compression go by the file's name."""
-    suffixes = [suffix.lower() for suffix in source.path.suffixes]
-    if _PARQUET & set(suffixes[-1:]):
-        return _parquet_table(database, source)
+@contextmanager
+def open_table(source: Source) -> Iterator[Table]:
+    """A file's format and compression go by its name."""
+    if not isinstance(source.table, Path):
+        yield FrameTable(source.table)
+        return
+    suffixes = [suffix.lower() for suffix in source.table.suffixes]
     if {".xls", ".xlsx", ".ods"} & set(suffixes[-1:]):
-        raise UserError(f"{source.path} is a workbook. Save its sheet as CSV first.")
-    copy = scratch / f"{source.prefix}table"
-    _copy_as_utf8(source, copy)
-    return (_json_table if _JSON & set(suffixes[-2:]) else _text_table)(database, source, copy)
+        raise UserError(f"{source} is a workbook. Save its sheet as CSV first.")
+    if _PARQUET & set(suffixes[-1:]):
+        with connect(files=True) as database:
+            yield ParquetTable(database, source.table)
+        return
+    with source.text() as text:
+        yield JsonTable(source, text) if _JSON & set(suffixes[-2:]) else DelimitedTable(source, text)
 
 
-def _open_zip(path: Path, _mode: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-        if len(names) != 1:
-            raise UserError(f"{path} holds {len(names)} files. Unpack it, and name the one to read.")
-        return archive.open(names[0])
+def as_text(value: Any) -> str:
+    """A value as a file would hold it. A whole float loses its .0, and a list becomes JSON."""
+    if isinstance(value, str | int):
+        return str(value)
+    if isinstance(value, list | tuple | np.ndarray | set | frozenset):
+        values = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+        nested = [each if isinstance(each, list | tuple) else as_text(each) for each in values]
+        return json.dumps(nested, default=str, ensure_ascii=False)
+    if value is None or pd.isna(value) is True:
+        return ""
+    if isinstance(value, timedelta):
+        return as_text(value.total_seconds())
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value).removesuffix(".0")
 
 
-_OPENERS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": zstd.open,
-    ".zip": _open_zip,
-}
+def parse_literal(text: str) -> Any:
+    """The value of JSON or of a Python literal, as Amazon's metadata is written. None if it is neither."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(text.strip())
+    return None
 
 
-def _copy_as_utf8(source: Source, copy: Path) -> None:
-    """DuckDB alone needs a downloaded extension for most encodings, and refuses mixed line ends.
-
-    Unless an encoding is named, bytes that are not UTF-8 become U+FFFD: they matter only in a column
-    that is used, and are refused there.
-    """
-    with _OPENERS.get(source.path.suffix.lower(), open)(source.path, "rb") as raw, copy.open("wb") as file:
-        try:
-            text = io.TextIOWrapper(
-                raw, source.encoding or "utf-8", "strict" if source.encoding else "replace"
-            )
-        except LookupError:
-            raise UserError(f"There is no encoding '{source.encoding}'. Try cp1252 or utf-16.") from None
-        chunk = text.readline().removeprefix("\ufeff")
-        if not chunk:
-            raise UserError(f"{source.path} is empty.")
-        while chunk:
-            if "\0" in chunk:
-                raise source.not_text(" holds NUL characters, so it")
-            # DuckDB skips an empty line, and rows would no longer be numbered as the user sees them.
-            file.write(re.sub(r"\n(?=\n)", "\n ", "\n" + chunk)[1:].encode())
-            chunk = text.read(_CHUNK_CHARACTERS) + text.readline()
+def listed(cell: str) -> list[str] | None:
+    """The values of a cell that holds a list, nested or not. None for any other cell."""
+    value = parse_literal(cell) if cell.startswith("[") else None
+    return _flattened(value) if isinstance(value, list) else None
 
 
-def _text_table(database: duckdb.DuckDBPyConnection, source: Source, copy: Path) -> Table:
-    """DuckDB finds the separator, unless it is ::. It may not guess a comment mark or skip rows."""
-    with copy.open(encoding="utf-8") as file:
-        has_colons = re.match(r"\s*[^,;|\t\n]*::", file.read(_CHUNK_CHARACTERS))
-    separator = source.separator or ("::" if has_colons else None)
-    quoted = source.quoted and separator != "::"
-    quote = literal('"' * quoted)
-    dialect = f"{_exact(copy)}, quote={quote}, escape={quote}, comment='', null_padding=true, parallel=false"
-    given = f", delim={literal(separator)}" if separator else ""
-    sniffed = f"sniff_csv({dialect}{given}, all_varchar=true, strict_mode=false)"
-    [(separator, width)] = database.execute(f"SELECT Delimiter, len(Columns) FROM {sniffed}").fetchall()
-    if quoted:
-        # DuckDB silently drops all that follows a quote that never closes. This blank row makes it an error.
-        with copy.open("ab") as end:
-            end.write(b'\n"\x1f"\n')
-    cells = [f"c{position}" for position in range(width + 1)]
-    reader = f"{dialect}, delim={literal(separator)}, {_as_text(cells)}, auto_detect=false, header=false"
-    return Table(source, f"read_csv({reader}, hive_partitioning=false)", cells)
+def _flattened(value: Any) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [text for each in value for text in _flattened(each)]
+    return [as_text(value)]
 
 
-def _json_table(database: duckdb.DuckDBPyConnection, source: Source, copy: Path) -> Table:
-    reader = f"{_exact(copy)}, records=true, hive_partitioning=false"
-    names = list(_describe(database, f"read_json({reader}, maximum_depth=1, map_inference_threshold=-1)"))
-    return Table(source, f"read_json({reader}, {_as_text(names)})", [*map(_identifier, names)], names)
+class FrameTable:
+    """The named levels of the index count as columns, after the others."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        self.labels = [*frame.columns, *levels]
+        self._columns = [column.array for _, column in frame.items()]
+        self._columns += [frame.index.get_level_values(name).array for name in levels]
+        self._length = len(frame)
+        self.top = [*map(list, zip(*(_texts(column[:TOP_ROWS]) for column in self._columns), strict=True))]
+
+    def batches(self, positions: list[int], layout: Layout) -> Iterator[list[list[str]]]:
+        for start in range(0, self._length, BATCH_ROWS):
+            yield [_texts(self._columns[position][start : start + BATCH_ROWS]) for position in positions]
 
 
-def _parquet_table(database: duckdb.DuckDBPyConnection, source: Source) -> Table:
-    query = f"read_parquet({_exact(source.path.resolve(strict=True))}, hive_partitioning=false)"
-    kinds = _describe(database, query)
-    cells = [
-        f"{'to_json' if kind.endswith(']') else ''}({_identifier(name)})::VARCHAR"
-        for name, kind in kinds.items()
-    ]
-    return Table(source, query, cells, list(kinds))
+def _texts(column: Any) -> list[str]:
+    if isinstance(column, pd.arrays.DatetimeArray):
+        in_utc = (column.tz_convert(None) if column.tz else column).to_numpy()
+        return np.where(column.isna(), "", np.datetime_as_string(in_utc)).tolist()
+    return [as_text(value) for value in column.astype(object)]
 
 
-def _describe(database: duckdb.DuckDBPyConnection, query: str) -> dict[str, str]:
-    return {name: kind for name, kind, *_ in database.execute(f"DESCRIBE FROM {query}").fetchall()}
+class ParquetTable:
+    def __init__(self, database: duckdb.DuckDBPyConnection, path: Path) -> None:
+        exact = literal(glob.escape(str(path.resolve(strict=True))))  # DuckDB takes a path for a pattern
+        self._database, self._file = database, f"read_parquet({exact}, hive_partitioning=false)"
+        columns = database.execute(f"DESCRIBE FROM {self._file}").fetchall()
+        self.labels = [name for name, *_ in columns]
+        self._cells = [
+            f"coalesce({'to_json' if kind.endswith(']') else ''}(#{number})::VARCHAR, '')"
+            for number, (_, kind, *_) in enumerate(columns, start=1)
+        ]
+        top = database.execute(f"SELECT {', '.join(self._cells)} FROM {self._file} LIMIT {TOP_ROWS}")
+        self.top = [list(row) for row in top.fetchall()]
+
+    def batches(self, positions: list[int], layout: Layout) -> Iterator[list[list[str]]]:
+        cells = ", ".join(self._cells[position] for position in positions)
+        rows = self._database.execute(f"SELECT {cells} FROM {self._file}")
+        while batch := rows.fetchmany(BATCH_ROWS):
+            yield [list(column) for column in zip(*batch, strict=True)]
 
 
-def _as_text(names: list[str]) -> str:
-    return "columns={" + ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names) + "}"
+class JsonTable:
+    """An object on each line, or one array of objects."""
+
+    def __init__(self, source: Source, text: IO[str]) -> None:
+        records = _records(source, text)
+        first = list(islice(records, _RECORDS_FOR_NAMES))
+        self._records = chain(first, records)
+        self.labels = list(dict.fromkeys(chain.from_iterable(first)))
+        self.top = [[as_text(record.get(name)) for name in self.labels] for record in first[:TOP_ROWS]]
+
+    def batches(self, positions: list[int], layout: Layout) -> Iterator[list[list[str]]]:
+        names = [self.labels[position] for position in positions]
+        rows = ([as_text(record.get(name)) for name in names] for record in self._records)
+        while batch := list(islice(rows, BATCH_ROWS)):
+            yield [list(column) for column in zip(*batch, strict=True)]
 
 
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _exact(path: Path) -> str:
-    """DuckDB takes a path for a pattern."""
-    return literal(glob.escape(str(path)))
+def _records(source: Source, text: IO[str]) -> Iterator[dict[str, Any]]:
+    first = next(filter(None, (line.lstrip("\ufeff").strip() for line in text)), "")
+    if "\0" in first:
+        raise source.not_text(" holds NUL characters, so it")
+    documents = chain([first], filter(str.strip, text))
+    if not isinstance(parse_literal(first), dict):
+        documents = chain([first + text.read()])
+    for number, document in enumerate(documents, start=1):
+        value = parse_literal(document)
+        for record in value if isinstance(value, list) else [value]:
+            if not isinstance(record, dict):
+                raise source.error(
+                    number,
+                    f"{document[:60].strip()!r} is not valid JSON with an object on each line, "
+                    "or with one array of objects",
+                )
+            yield record

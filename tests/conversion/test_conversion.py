@@ -17,9 +17,8 @@ from hypothesis import strategies as st
 from recbole_guesr import UserError
 from recbole_guesr.cli import main
 from recbole_guesr.conversion.convert import convert
-from recbole_guesr.conversion.tables import connect
+from recbole_guesr.conversion.sql import connect
 from recbole_guesr.data.atomic import AtomicFile
-from recbole_guesr.data.attributes import split_values
 
 # 1709283600 is 2024-03-01 09:00 UTC.
 ROWS = [("kim", "042", 4.5, 1709283600), ("NA", "42", 3.0, 1710061200), ("kim", "null", 1.0, 1710925200)]
@@ -45,7 +44,7 @@ def converted(content, name="in.csv", **options):
 
 def categories(content, name="items.csv", **options):
     converted(PLAIN, items=write(name, content), **options)
-    return {item: split_values(cell, " ") for item, cell in read_back("item")}
+    return {row[0]: row[-1].split(" ") for row in read_back("item") if isinstance(row[-1], str)}
 
 
 def with_times(*times):
@@ -99,7 +98,7 @@ def test_json_lines_keep_ids_that_look_like_other_types():
         {"user_id": ids[1], "business_id": each, "date": "2024-03-01 09:00:00", "x": {}} for each in ids
     ]
     content = gzip.compress("\n".join(map(json.dumps, records)).encode())
-    assert converted(content, "in.json.gz") == [(ids[1], str(each), 1709283600) for each in ids]
+    assert converted(content, "in.json.gz", time_column="date") == [(ids[1], str(each), 1709283600) for each in ids]
 
 
 def test_parquet_is_read_by_its_exact_name_with_its_own_types():
@@ -151,8 +150,7 @@ def test_nanoseconds_stay_apart():
 
 def test_a_date_column_and_a_clock_column_join():
     content = "user,item,date,time\nkim,tea,2024-03-01,09:00\n"
-    with pytest.raises(UserError, match=r"--time_column=date\+time"):
-        converted(content)
+    assert converted(content) == [("kim", "tea", 1709283600)]
     assert converted(content, time_column="date+time") == [("kim", "tea", 1709283600)]
 
 
@@ -240,7 +238,7 @@ def test_quotes_that_first_appear_far_down_are_still_quotes():
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("items.csv", 'id,title,genres\n042,"Up, Up",Film Noir|Kids\' TV\n42,Down,Jazz\n9,Unsold,Pop\n'),
+        ("items.csv", 'id,title,genres\n042,"Up, Up",Film Noir|Kids\' TV\n42,Down,Jazz\n9,Unsold,\n'),
         ("items.csv", "sku,category\n042,Film Noir\n42,Jazz\n042,Kids' TV\n042,Film Noir\nnull,\n"),
         ("items.csv", "asin;categories\n042;[['Film Noir'], [\"Kids' TV\"]]\n42;['Jazz']\nnull;[]\n"),
         ("items.dat", '042::"Été" 1, 2::Film Noir|Kids\' TV\n42::Down::Jazz\n'.encode("latin-1")),
@@ -265,7 +263,7 @@ def test_the_item_table_has_flags_of_its_own():
 
 
 def test_an_item_table_of_other_ids_is_refused():
-    with pytest.raises(UserError, match="no category for any item"):
+    with pytest.raises(UserError, match="describes no item"):
         categories("item,category\n1,Jazz\n")
 
 
@@ -314,11 +312,11 @@ def test_the_command_needs_no_torch_and_no_unicode_terminal():
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
 
-def test_duckdb_may_not_fetch_extensions(tmp_path):
+def test_duckdb_may_not_fetch_extensions():
     settings = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
-    assert connect(tmp_path).execute(settings).fetchall() == [("false",), ("false",)]
+    assert connect().execute(settings).fetchall() == [("false",), ("false",)]
 
 
 def test_a_line_past_the_limit_is_refused_with_the_cause():
-    with pytest.raises(UserError, match=r"(?i)maximum line size"):
+    with pytest.raises(UserError, match=r"row 3: a cell is longer than 2,000,000"):
         converted("user,item,time\na,b,1\n" + "x" * 3_000_000 + ",b,2\n")

@@ -1,0 +1,182 @@
+"""A user's table, and perhaps an item table, as `Data`."""
+
+import os
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbole_guesr.conversion.catalogue import build_catalogue, describes_items
+from recbole_guesr.conversion.checks import check_cells, check_first_row, check_roles
+from recbole_guesr.conversion.columns import Columns, load_columns
+from recbole_guesr.conversion.options import TableOptions
+from recbole_guesr.conversion.roles import USUAL_NAMES, Role, simplified
+from recbole_guesr.conversion.sources import Source
+from recbole_guesr.conversion.times import as_array, read_numbers, read_times
+from recbole_guesr.data.interactions import Catalogue, Data, Interactions
+from recbole_guesr.errors import UserError, suggestion
+
+Report = dict[str, Any]
+PathOrFrame = str | os.PathLike[str] | pd.DataFrame
+
+
+def read_table(table: PathOrFrame, items: PathOrFrame | None = None, **options: Any) -> Data:
+    """Read and check a table of interactions, or raise `UserError`. Nothing is written.
+
+    Rows keep their order. Users and items are numbered in the sorted order of their ids, and the item
+    table's items that have no row come last.
+
+    Args:
+        table: a file or a DataFrame with a user, an item, a time and perhaps a rating in each row.
+        items: a file or a DataFrame with the items' titles or categories. Without it they may come
+            from `table`.
+        options: the fields of `TableOptions`.
+    """
+    known = [option.name for option in fields(TableOptions)]
+    for name in options.keys() - known:
+        raise UserError(f"A table has no option '{name}'.{suggestion(name, known)}")
+    given = TableOptions(**options)
+    rows = _load_interactions(table, given, describes=items is None)
+    interactions, report = _interactions(rows, given)
+    described = rows if items is None else _load_items(items, rows, given)
+    catalogue, separator = build_catalogue(rows.cells["item"].values, described, given.category_separator)
+    about_items = report if items is None else _describe(described)
+    _count_catalogue(about_items, catalogue, separator, described.source)
+    return Data(
+        interactions, catalogue, {"interactions": report} | ({} if items is None else {"items": about_items})
+    )
+
+
+def summarise(report: Report) -> str:
+    """A few lines for a person: what each column was taken to be, and the counts."""
+    lines = []
+    for table in (report[name] for name in ("interactions", "items") if name in report):
+        lines += [table["file"], *(f"  {note}" for note in table["notes"])]
+        lines += [f"  {role:<9}{column}" for role, column in table["columns"].items()]
+        if table.get("unused"):
+            lines.append(f"  unused   {', '.join(table['unused'])}")
+        lines.append(f"  {_counted(table)}")
+    if "preset" in report:
+        lines.append(
+            f"Training applies the preset {report['preset']}, which keeps {_counted(report['filtered'])}."
+        )
+        lines.append(report["filtered"]["paper"])
+    return "\n".join(filter(None, lines))
+
+
+def _counted(part: Report) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in part["counts"].items())
+
+
+def _source(table: Any, encoding: str | None, separator: str | None, given: TableOptions) -> Source:
+    if not isinstance(table, str | os.PathLike | pd.DataFrame):
+        raise UserError(f"A table is a file's path or a pandas DataFrame, not {type(table).__name__}.")
+    if separator in ('"', "\n", "\r"):
+        raise UserError(f"{separator!r} cannot be the separator.")
+    where = table if isinstance(table, pd.DataFrame) else Path(table)
+    return Source(where, encoding, separator and separator.replace(r"\t", "\t"), not given.no_quotes)
+
+
+def _roles(given: TableOptions, required: set[str], **positions: int | None) -> dict[str, Role]:
+    """The roles that are not turned off, each with its position in a table that has no header."""
+    named = {name: getattr(given, f"{name}_column", None) for name in positions}
+    return {
+        name: Role(f"--{name}_column", named[name], USUAL_NAMES[name], position, name in required)
+        for name, position in positions.items()
+        if name in required or str(named[name]).lower() != "none" or named[name] is None
+    }
+
+
+def _load_interactions(table: PathOrFrame, given: TableOptions, *, describes: bool) -> Columns:
+    required = {"user", "item"} if given.sequences else {"user", "item", "time"}
+    roles = _roles(given, required, user=0, item=1, rating=2, time=3, session=None)
+    if given.file_order:
+        del roles["time"]
+    for name, role in _roles(given, set(), title=None, category=None).items() if describes else ():
+        # Beside a user, these are as likely to be the user's own.
+        roles[name] = replace(role, usual=[each for each in role.usual if each not in ("name", "tags")])
+    rows = load_columns(_source(table, given.encoding, given.separator, given), roles, given)
+    for name in {"title", "category"} & (rows.cells.keys() - rows.layout.given):
+        if given.sequences or not describes_items(rows, name):
+            rows = rows.without(name)
+    check_cells(rows)
+    if rows.layout.names is None and isinstance(rows.source.table, Path) and not given.no_header:
+        check_first_row(rows)
+    return rows
+
+
+def _interactions(rows: Columns, given: TableOptions) -> tuple[Interactions, Report]:
+    users, items, report = rows.cells["user"], rows.cells["item"], _describe(rows)
+    times, ratings = None, None
+    if column := rows.cells.get("rating"):
+        ratings = read_numbers(as_array(column.values))[column.codes]
+    if "time" in rows.layout.columns:
+        times, how = read_times(rows.times, given.date_format, partial(rows.refuse, "time"))
+        report["columns"]["time"] += f", read as {how}"
+    check_roles(rows, times, ratings)
+    if ratings is not None:
+        problem = "is not a number, such as 4 or 4.5. Correct it, or give --rating_column=none"
+        rows.refuse("rating", np.isnan(ratings), problem)
+    if times is None:
+        times = np.arange(1, len(rows.rows) + 1) if given.sequences else rows.rows
+        report["columns"]["time"] = "the order of the rows"
+    report["counts"] = {"rows": len(times), "users": len(users.values), "items": len(items.values)}
+    numbers = (column.codes.astype(np.int64) + 1 for column in (users, items))
+    return Interactions(users.values, next(numbers), next(numbers), times, ratings), report
+
+
+def _load_items(table: PathOrFrame, rows: Columns, given: TableOptions) -> Columns:
+    usual = [simplified(rows.layout.label("item")), *USUAL_NAMES["item"], "id"]
+    roles = {"item": Role("--items_id_column", given.items_id_column, usual, 0, required=True)}
+    roles |= _roles(given, set(), category=-1, title=1)
+    source = _source(table, given.items_encoding or given.encoding, given.items_separator, given)
+    items = load_columns(replace(source, prefix="items_"), roles, TableOptions())
+    check_cells(items)
+    if len(items.cells) == 1:
+        raise UserError(
+            f"{items.source} has no column of titles or categories. Name one of "
+            f"{', '.join(map(items.layout.name, items.unused()))} with --title_column or --category_column."
+        )
+    if set(items.cells["item"].values).isdisjoint(rows.cells["item"].values):
+        raise UserError(
+            f"{items.source} describes no item of {rows.source}: its ids are in {items.layout.label('item')}, "
+            f"such as {items.cell('item', 0)!r}, and not like {rows.cell('item', 0)!r}. "
+            "--items_id_column names another column."
+        )
+    return items
+
+
+def _describe(table: Columns) -> Report:
+    layout, source = table.layout, table.source
+    columns = {
+        role: f"{layout.label(role)}, such as {table.cell(role, 0)[:40]!r}"
+        for role in layout.columns
+        if role != "session"
+    }
+    notes = ["No header: the columns are taken by position."] if layout.names is None else []
+    if layout.skipped > 1:
+        notes.append(f"The header is row {layout.skipped}.")
+    return {
+        "file": source.table.name if isinstance(source.table, Path) else "DataFrame",
+        "notes": notes + table.notes,
+        "columns": columns,
+        "unused": [layout.name(position) for position in table.unused()],
+        "counts": {},
+    }
+
+
+def _count_catalogue(report: Report, catalogue: Catalogue, separator: str | None, source: Source) -> None:
+    if "title" in report["columns"]:
+        report["counts"]["items with a title"] = sum(map(bool, catalogue.titles))
+    if "category" in report["columns"]:
+        report["counts"]["items with a category"] = sum(map(bool, catalogue.categories))
+        report["counts"]["categories"] = len(set().union(*catalogue.categories))
+    if separator:
+        report["columns"]["category"] += f", split at {separator!r}"
+    if not source.encoding and (broken := sum("\ufffd" in title for title in catalogue.titles)):
+        report["notes"].append(
+            f"{broken:,} titles have letters that are not UTF-8. {source.flag('encoding')}=cp1252 may read them."
+        )
