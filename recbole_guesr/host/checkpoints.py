@@ -87,7 +87,7 @@ def _restore_on_this_machine(config: Config, state: dict[str, Any]) -> None:
     """A model trained on a GPU that this machine lacks runs on its CPU."""
     vars(config).update(state, final_config_dict=migrated(state["final_config_dict"]))
     if _is_missing_gpu(str(config["device"])):
-        config["device"] = torch.device("cpu")
+        config.final_config_dict.update(device=torch.device("cpu"), use_gpu=False)
 
 
 def _keep_on_cpu_if_gpu_is_missing(storage: Any, location: str) -> Any:

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 import torch
+from recbole.utils import utils
 
 from recbole_guesr import load, register, train
 from recbole_guesr.host.checkpoints import save_checkpoint
@@ -18,17 +19,27 @@ def load_data_and_model(monkeypatch):
     return load_data_and_model
 
 
-def test_a_file_from_a_gpu_that_is_missing_here_loads_on_the_cpu(load_data_and_model, monkeypatch):
-    path = train("GUESR", "shop", epochs=1, use_gpu=False)["checkpoint"]
+def report_gpus(monkeypatch, count):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_a_file_from_a_gpu_that_is_missing_here_runs_on_the_cpu(load_data_and_model, monkeypatch, gpus):
+    record = train("GUESR", "shop", epochs=1, use_gpu=False)
+    path = record["checkpoint"]
     expected = load(path).recommend(["u1"])
     checkpoint = torch.load(path)
-    checkpoint["config"]["device"] = torch.device("cuda", 99)
+    checkpoint["config"].final_config_dict.update(device=torch.device("cuda", 1), gpu_id="1", use_gpu=True)
     with monkeypatch.context() as patch:
-        patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:99")
+        patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:1")
         save_checkpoint(checkpoint, path)
+    report_gpus(monkeypatch, gpus)
     assert load(path).recommend(["u1"]).equals(expected)
-    model = load_data_and_model(path)[1]
-    assert torch.equal(model.item_embedding.weight, checkpoint["state_dict"]["item_embedding.weight"])
+    config, model, *_, test_data = load_data_and_model(path)
+    trainer = utils.get_trainer(config["MODEL_TYPE"], config["model"])(config, model)
+    # With its progress bar, RecBole's trainer reports the memory of the GPU that it believes it uses.
+    assert trainer.evaluate(test_data, model_file=path, show_progress=True) == record["test_result"]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
