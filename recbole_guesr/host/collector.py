@@ -64,6 +64,9 @@ class Collector(collector.Collector):
             collected[key] = value.cpu() if isinstance(value, Tensor) else value
             if key in (HITS, ITEMS, RANKS, SCORES, USERS, "data.label"):
                 del self.data_struct[key]
+        if RANKS in collected and not is_stock(self.config):
+            # GAUC multiplies these counts, which float32 cannot hold for a large catalogue.
+            collected[RANKS] = collected[RANKS].double()
         for key, table in self._tables.items():
             width = max(self.topk) + 1 if key == HITS else max(self.topk)
             values = torch.frombuffer(table, dtype=torch.int32).view(-1, width)

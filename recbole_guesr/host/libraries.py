@@ -18,7 +18,7 @@ from recbole_guesr.host.patching import during, wrap
 _NOISE = (
     (FutureWarning, ""),
     (DeprecationWarning, ""),
-    (UserWarning, r"torch\.sparse\.SparseTensor"),
+    (UserWarning, r"torch\.sparse\.SparseTensor|Creating a tensor from a list"),
     # pandas 3 hands out read-only columns. RecBole turns them into tensors and drops the table.
     (UserWarning, "The given NumPy array is not writable"),
     (pd.errors.ChainedAssignmentError, ""),
