@@ -12,6 +12,7 @@ from recbole_guesr.neighbours.chromosome import Encoding, assign, distinct_users
 from recbole_guesr.neighbours.fitness import Fitness
 from recbole_guesr.neighbours.genetic import Progress, search
 from recbole_guesr.neighbours.kernels import NO_CLUSTER
+from recbole_guesr.neighbours.kmeans import lloyd, nearest
 from recbole_guesr.neighbours.settings import GACFSettings, KMeansSettings, PCAGAKMSettings
 from recbole_guesr.neighbours.space import UserSpace, user_vectors
 
@@ -53,8 +54,8 @@ def ga_kmeans(matrix: csr_array, settings: PCAGAKMSettings, seed: int, progress:
         return list(distinct_users(to_integers(bits.reshape(settings.n_clusters, -1)), n_users))
 
     def evaluate(bits: np.ndarray) -> tuple[float, int]:
-        nearest = np.min([space.distances(centre) for centre in decode(bits)], axis=0)
-        return -float(np.square(nearest).mean(dtype=np.float64)), settings.n_clusters
+        distances = np.min([space.distances(centre) for centre in decode(bits)], axis=0)
+        return -float(np.square(distances).mean(dtype=np.float64)), settings.n_clusters
 
     widths = [n_users.bit_length()] * settings.n_clusters
     result = search(evaluate, widths, settings, np.random.default_rng(seed), progress)
@@ -105,15 +106,5 @@ def _kmeans_space(matrix: csr_array, settings: KMeansSettings, seed: int) -> Use
 
 def _lloyd(space: UserSpace, seeds: list[int], settings: KMeansSettings) -> np.ndarray:
     """Each user's cluster after k-means from the users `seeds`."""
-    import faiss  # on macOS its OpenMP runtime can clash with torch's, so only k-means loads it
-
     points = np.ascontiguousarray(space.points(list(range(space.vectors.shape[0]))), np.float32)
-    model = faiss.Kmeans(
-        points.shape[1],
-        len(seeds),
-        niter=settings.kmeans_iterations,
-        min_points_per_centroid=1,
-        max_points_per_centroid=len(points),  # faiss would otherwise train on a sample
-    )
-    model.train(points, init_centroids=points[seeds])
-    return model.assign(points)[1]
+    return nearest(points, lloyd(points, points[seeds], settings.kmeans_iterations))
