@@ -5,57 +5,59 @@ from collections import Counter
 
 import numpy as np
 
-from recbole_guesr.conversion.checks import distinct_pairs
-from recbole_guesr.conversion.columns import Columns
+from recbole_guesr.conversion.columns import Columns, distinct_pairs
 from recbole_guesr.conversion.tables import listed
 from recbole_guesr.data.interactions import Catalogue
 
 # How common a mark must be, beside the commonest, to be the separator. Prose seldom holds a bar.
 _SEPARATORS = {"|": 0.1, ";": 0.5, ",": 1.0}
+_AGREEMENT = {"title": 0.5, "category": 0.99}
 
 
 def describes_items(table: Columns, role: str) -> bool:
-    """Whether an item's rows mostly agree on this column, as they do not on the title of a review."""
+    """Whether an item's rows agree on this column, as they do not on a review's title or an event's kind."""
     column = table.cells[role]
-    items, values, counts = distinct_pairs(table.cells["item"], column)
-    filled = (values > 0) | (column.values[0] != "")
-    repeats = counts[filled].sum() - len(np.unique(items[filled]))
-    return filled.any() and 2 * (counts[filled] - 1).sum() >= repeats
+    filled = column.rows_where(bool)
+    items, _, counts = distinct_pairs(table.cells["item"].at(filled), column.at(filled))
+    agreeing = np.zeros(len(table.cells["item"].values), np.int64)
+    np.maximum.at(agreeing, items, counts - 1)
+    repeats = counts.sum() - len(np.unique(items))
+    return bool(filled.any() and agreeing.sum() >= _AGREEMENT[role] * repeats)
 
 
 def build_catalogue(ids: list[str], table: Columns, separator: str | None) -> tuple[Catalogue, str | None]:
-    """The items in `ids` and then the table's others, and the separator if categories were split at one.
+    """The catalogue of these items, and the separator if their categories were split at one.
 
     An item with several rows gets their commonest title, and the categories of them all.
     """
-    items = table.cells["item"]
+    titles = _titles(table) if "title" in table.cells else {}
+    categories, separator = _categories(table, separator) if "category" in table.cells else ({}, None)
+    tuples = [tuple(categories.get(item, ())) for item in ids]
+    return Catalogue(ids, [titles.get(item, "") for item in ids], tuples), separator
+
+
+def _titles(table: Columns) -> dict[str, str]:
+    items, column = table.cells["item"], table.cells["title"]
+    item_codes, codes, counts = distinct_pairs(items, column)
     titles: dict[str, str] = {}
+    for pair in np.argsort(-counts, kind="stable"):
+        if title := _one_line(column.values[codes[pair]]):
+            titles.setdefault(items.values[item_codes[pair]], title)
+    return titles
+
+
+def _categories(table: Columns, separator: str | None) -> tuple[dict[str, dict[str, None]], str | None]:
+    items, column = table.cells["item"], table.cells["category"]
+    lists = {cell: listed(cell) for cell in column.values if cell}
+    plain = [cell for cell, values in lists.items() if values is None]
+    separator = separator or _usual_separator(plain)
+    lists |= {cell: _split(cell, separator) for cell in plain}
+    tokens = [_tokens(lists.get(cell) or []) for cell in column.values]
+    _, firsts = np.unique(items.codes.astype(np.int64) * len(tokens) + column.codes, return_index=True)
     categories: dict[str, dict[str, None]] = {}
-    if "title" in table.layout.columns:
-        column = table.cells["title"]
-        item_codes, codes, counts = distinct_pairs(items, column)
-        for pair in np.argsort(-counts, kind="stable"):
-            if title := _one_line(column.values[codes[pair]]):
-                titles.setdefault(items.values[item_codes[pair]], title)
-    lists = []
-    if "category" in table.layout.columns:
-        column = table.cells["category"]
-        lists = [listed(cell) if cell else [] for cell in column.values]
-        separator = separator or _usual_separator(
-            [cell for cell, each in zip(column.values, lists, strict=True) if each is None]
-        )
-        tokens = [
-            _tokens(_split(cell, separator) if values is None else values)
-            for cell, values in zip(column.values, lists, strict=True)
-        ]
-        _, firsts = np.unique(items.codes.astype(np.int64) * len(tokens) + column.codes, return_index=True)
-        for row in np.sort(firsts):
-            categories.setdefault(items.values[items.codes[row]], {}).update(tokens[column.codes[row]])
-    ids = ids + sorted(set(items.values).difference(ids))
-    catalogue = Catalogue(
-        ids, [titles.get(item, "") for item in ids], [tuple(categories.get(item, ())) for item in ids]
-    )
-    return catalogue, separator if None in lists else None
+    for row in np.sort(firsts):
+        categories.setdefault(items.values[items.codes[row]], {}).update(tokens[column.codes[row]])
+    return categories, separator if plain else None
 
 
 def _usual_separator(cells: list[str]) -> str:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,9 @@ def convert(
         ".source.json": iter([json.dumps(report, indent=2) + "\n"]),
     }
     if items is not None or any(data.catalogue.titles) or any(data.catalogue.categories):
-        contents[".item"] = _item_lines(data.catalogue)
+        contents[".item"] = _item_lines(
+            data.catalogue, None if preset is None else int(data.interactions.items.max())
+        )
     try:
         _write(folder, contents)
     except OSError as error:
@@ -113,7 +116,8 @@ def _inter_lines(data: Data) -> Iterator[str]:
         yield _lines(zip(users[batch.users], items[batch.items], *numbers, strict=True))
 
 
-def _item_lines(catalogue: Catalogue) -> Iterator[str]:
+def _item_lines(catalogue: Catalogue, count: int | None) -> Iterator[str]:
+    """The first `count` items. A preset admits none of the last, which have no row."""
     described = {
         "title:token_seq": catalogue.titles,
         "categories:token_seq": [" ".join(tokens) for tokens in catalogue.categories],
@@ -121,7 +125,8 @@ def _item_lines(catalogue: Catalogue) -> Iterator[str]:
     columns = {"item_id:token": catalogue.ids} | {
         name: cells for name, cells in described.items() if any(cells)
     }
-    yield _lines([columns, *(map(_cell, row) for row in zip(*columns.values(), strict=True))])
+    rows = islice(zip(*columns.values(), strict=True), count)
+    yield _lines([columns, *(map(_cell, row) for row in rows)])
 
 
 def _lines(rows: Iterable[Iterable[str]]) -> str:

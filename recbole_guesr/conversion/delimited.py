@@ -44,8 +44,11 @@ class DelimitedTable:
 
     def _split(self, lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
         quoting = csv.QUOTE_MINIMAL if self._source.quoted else csv.QUOTE_NONE
-        if len(separator) > 1:
+        if separator == "::":  # MovieLens quotes nothing
             return (line.rstrip("\n").split(separator) for line in lines)
+        if len(separator) > 1:
+            rows = self._split((line.replace(separator, "\x1f") for line in lines), "\x1f", strict=strict)
+            return ([cell.replace("\x1f", separator) for cell in row] for row in rows)
         return csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict)
 
     def _top(self, lines: list[str], separator: str) -> list[list[str]]:
@@ -68,12 +71,13 @@ class DelimitedTable:
         """Every row, at the table's width."""
         rows = self._split(self._lines, self._separator, strict=True)
         number, lines_read, width = 0, 0, layout.width
+        has_cell_an_item = any(any(row[width:]) for row in self.top)
         try:
             for number, row in enumerate(rows, start=1):
                 lines_before, lines_read = lines_read, getattr(rows, "line_num", number)
                 if lines_read > lines_before + 1:
                     self._refuse_swallowed_rows(number, row)
-                if layout.open_ended:
+                if layout.open_ended and (has_cell_an_item or any(row[width:])):
                     row[width - 1 :] = [json.dumps(row[width - 1 :])]
                 if len(row) != width:
                     if number > layout.skipped:

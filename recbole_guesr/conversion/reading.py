@@ -1,6 +1,7 @@
 """A user's table, and perhaps an item table, as `Data`."""
 
 import os
+import re
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
@@ -10,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from recbole_guesr.conversion.catalogue import build_catalogue, describes_items
-from recbole_guesr.conversion.checks import check_cells, check_first_row, check_roles
+from recbole_guesr.conversion.checks import check_cells, check_stand_ins, check_units
 from recbole_guesr.conversion.columns import Columns, load_columns
+from recbole_guesr.conversion.guesses import check_categories, check_first_row, check_guesses
 from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.conversion.roles import USUAL_NAMES, Role, simplified
 from recbole_guesr.conversion.sources import Source
@@ -36,13 +38,16 @@ def read_table(table: PathOrFrame, items: PathOrFrame | None = None, **options: 
         options: the fields of `TableOptions`.
     """
     known = [option.name for option in fields(TableOptions)]
-    for name in options.keys() - known:
-        raise UserError(f"A table has no option '{name}'.{suggestion(name, known)}")
+    if unknown := sorted(options.keys() - known):
+        raise UserError(f"A table has no option '{unknown[0]}'.{suggestion(unknown[0], known)}")
     given = TableOptions(**options)
     rows = _load_interactions(table, given, describes=items is None)
     interactions, report = _interactions(rows, given)
     described = rows if items is None else _load_items(items, rows, given)
-    catalogue, separator = build_catalogue(rows.cells["item"].values, described, given.category_separator)
+    ids = rows.cells["item"].values
+    new = set(described.cells["item"].values).difference(ids, rows.unwanted, described.unwanted)
+    catalogue, separator = build_catalogue(ids + sorted(new), described, given.category_separator)
+    check_categories(described, catalogue)
     about_items = report if items is None else _describe(described)
     _count_catalogue(about_items, catalogue, separator, described.source)
     return Data(
@@ -91,8 +96,11 @@ def _roles(given: TableOptions, required: set[str], **positions: int | None) -> 
 
 
 def _load_interactions(table: PathOrFrame, given: TableOptions, *, describes: bool) -> Columns:
-    required = {"user", "item"} if given.sequences else {"user", "item", "time"}
-    roles = _roles(given, required, user=0, item=1, rating=2, time=3, session=None)
+    roles = _roles(given, {"user", "item", "time"}, user=0, item=1, rating=2, time=3, session=None)
+    if given.sequences:
+        roles["item"] = replace(roles["item"], usual=USUAL_NAMES["item"] + USUAL_NAMES["sequence"])
+        for name in roles.keys() & {"rating", "time"}:
+            roles[name] = replace(roles[name], position=None, required=False)
     if given.file_order:
         del roles["time"]
     for name, role in _roles(given, set(), title=None, category=None).items() if describes else ():
@@ -116,7 +124,10 @@ def _interactions(rows: Columns, given: TableOptions) -> tuple[Interactions, Rep
     if "time" in rows.layout.columns:
         times, how = read_times(rows.times, given.date_format, partial(rows.refuse, "time"))
         report["columns"]["time"] += f", read as {how}"
-    check_roles(rows, times, ratings)
+        check_units(rows, times)
+    check_guesses(rows, times, ratings)
+    check_stand_ins(rows, "user")
+    check_stand_ins(rows, "item")
     if ratings is not None:
         problem = "is not a number, such as 4 or 4.5. Correct it, or give --rating_column=none"
         rows.refuse("rating", np.isnan(ratings), problem)
@@ -124,8 +135,8 @@ def _interactions(rows: Columns, given: TableOptions) -> tuple[Interactions, Rep
         times = np.arange(1, len(rows.rows) + 1) if given.sequences else rows.rows
         report["columns"]["time"] = "the order of the rows"
     report["counts"] = {"rows": len(times), "users": len(users.values), "items": len(items.values)}
-    numbers = (column.codes.astype(np.int64) + 1 for column in (users, items))
-    return Interactions(users.values, next(numbers), next(numbers), times, ratings), report
+    user_numbers, item_numbers = (np.add(column.codes, 1, dtype=np.int64) for column in (users, items))
+    return Interactions(users.values, user_numbers, item_numbers, times, ratings), report
 
 
 def _load_items(table: PathOrFrame, rows: Columns, given: TableOptions) -> Columns:
@@ -142,10 +153,13 @@ def _load_items(table: PathOrFrame, rows: Columns, given: TableOptions) -> Colum
         )
     if set(items.cells["item"].values).isdisjoint(rows.cells["item"].values):
         raise UserError(
-            f"{items.source} describes no item of {rows.source}: its ids are in {items.layout.label('item')}, "
+            f"{items.source} describes no item of {rows.source}: its ids are {items.layout.label('item')}, "
             f"such as {items.cell('item', 0)!r}, and not like {rows.cell('item', 0)!r}. "
             "--items_id_column names another column."
         )
+    # With no digit and no interaction, the first row is more likely a header than a new item.
+    if items.layout.names is None and not re.search(r"\d", "".join(items.top[0])):
+        return replace(items, unwanted={items.cell("item", 0)})
     return items
 
 
@@ -178,5 +192,5 @@ def _count_catalogue(report: Report, catalogue: Catalogue, separator: str | None
         report["columns"]["category"] += f", split at {separator!r}"
     if not source.encoding and (broken := sum("\ufffd" in title for title in catalogue.titles)):
         report["notes"].append(
-            f"{broken:,} titles have letters that are not UTF-8. {source.flag('encoding')}=cp1252 may read them."
+            f"{broken:,} titles are not UTF-8, and lose letters. Try {source.flag('encoding')}=cp1252."
         )

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from recbole_guesr.conversion.options import TableOptions
@@ -14,6 +15,7 @@ _USUAL_NAMES = {
     "item": "itemid movieid businessid parentasin asin productid articleid bookid trackid songid sku isbn "
     "iid item product movie stockcode productcode itemcode skuid productsku itemno itemnumber productno "
     "productnumber articleno articlenumber ean upc gtin barcode videoid gameid recipeid animeid artistid",
+    "sequence": "items itemids sequence itemsequence itemidlist itemlist history products productids",
     "rating": "rating stars overall score",
     "time": "timestamp unixreviewtime datetime eventtime createdat orderdate purchasedate ts time date "
     "invoicedate transactiondate eventdate reviewdate saledate eventtimestamp orderdatetime ordertime "
@@ -21,7 +23,8 @@ _USUAL_NAMES = {
     "session": "sessionid session visitid",
     "title": "title productname itemname producttitle itemtitle movietitle booktitle name description "
     "productdescription itemdescription",
-    "category": "categories category genres genre tags maincategory productcategory itemcategory categoryname",
+    "category": "categories category genres genre tags maincategory "
+    "productcategory itemcategory categoryname",
 }
 USUAL_NAMES = {role: names.split() for role, names in _USUAL_NAMES.items()}
 _ANY_USUAL_NAME = {"id"}.union(*USUAL_NAMES.values())
@@ -61,9 +64,6 @@ class Layout:
     def label(self, role: str) -> str:
         return "+".join(map(self.name, self.columns[role]))
 
-    def is_by_position(self, role: str) -> bool:
-        return self.names is None and role not in self.given
-
 
 def simplified(name: str) -> str:
     """A name without case, spaces, punctuation or the type that an atomic file's header gives it."""
@@ -87,21 +87,24 @@ def find_layout(
     else:
         skipped, names = 0, [str(label) for label in labels]
     rows = [row for row in top[skipped:] if any(row)]
+    is_text, are_items = labels is None, "user" not in roles
     if names is not None:
         width, found = len(names), _by_name(names, rows, roles)
         context = f"Its columns are {_listing(names)}."
-        # An item table under a header of unknown names can still be read by position.
-        if "user" not in roles and labels is None and not any(found.values()) and not given:
+        if are_items and is_text and not any(found.values()) and not given:
             found = _by_position(width, roles)
     else:
-        width = len(labels) if labels else max(map(_width, rows[:1] if "user" not in roles else rows))
-        if options.sequences and labels is None and "item" not in given:
-            return Layout(0, 2, None, {"user": [0], "item": [1]}, given, open_ended=width > 2)
-        if "user" in roles and "item" not in given:
-            _refuse_ragged(rows)
+        width = len(labels) if labels else max(map(_width, rows[:1] if are_items else rows))
+        if is_text and not (are_items or options.sequences or "time" in given):
+            _refuse_sequences(rows)
         found = _by_position(width, roles)
         context = f"It seems to have no header, and its first row is {_listing(rows[0] if rows else [])}."
-    return Layout(skipped, width, names, _checked(found, roles, context), given)
+    columns = _checked(found, roles, context)
+    [item] = columns["item"]
+    is_last = item == (width - 1 if names else max(map(max, columns.values())))
+    if options.sequences and is_text and is_last:
+        return Layout(skipped, item + 1, names, columns, given, open_ended=True)
+    return Layout(skipped, width, names, columns, given)
 
 
 def _as_flag(given: Any, labels: list[Any]) -> str | None:
@@ -141,12 +144,13 @@ def _lacks_numbers(row: list[str], below: list[list[str]]) -> bool:
     )
 
 
-def _refuse_ragged(rows: list[list[str]]) -> None:
-    widths = {_width(row) for row in rows}
-    if len(widths) > 1 and (len(widths) > 2 or len({len(row) for row in rows}) > 1):
+def _refuse_sequences(rows: list[list[str]]) -> None:
+    lengths = {len(row) for row in rows}
+    are_ragged = len(lengths) > 1 and len({_width(row) for row in rows}) > 1
+    if are_ragged and len({row[0] for row in rows}) == len(rows):
         raise UserError(
-            f"it has no header, and its rows have {min(widths)} to {max(widths)} cells. If each holds a user "
-            "and then that user's items, give --sequences. Otherwise name the columns, as in --item_column=2."
+            f"it has no header, and its rows have {min(lengths)} to {max(lengths)} cells. If each holds a "
+            "user and then their items, give --sequences. Otherwise give --time_column, or correct the rows."
         )
 
 
@@ -178,27 +182,38 @@ def _given(role: Role, names: list[str], width: int) -> list[int]:
 
 
 def _by_name(names: list[str], rows: list[list[str]], roles: dict[str, Role]) -> dict[str, list[int]]:
-    def fits(position: int, pattern: str) -> bool:
-        return all(re.match(pattern, "".join(row[position : position + 1])) for row in rows)
-
     loose, found = [simplified(name) for name in names], {}
     for key, role in roles.items():
-        usual = _match(names, role)
+        usual = [] if (position := _match(names, role)) is None else [position]
         if role.given is not None:
             found[key] = _given(role, names, len(names))
         elif key == "time":
-            found[key] = [] if usual is None else [usual]
-            date = loose[usual].replace("time", "date") if usual is not None else ""
-            parts = [date, date.replace("date", "time")] if "date" in date else ["year", "month", "day"]
-            joined = [loose.index(part) for part in parts if part in loose]
-            if len(joined) == len(parts) and (usual is None or fits(joined[1], r"\d\d?:\d\d")):
-                found[key] = joined
-        elif key == "rating" and usual is None:
+            found[key] = _time_in_parts(loose, rows, usual) or usual
+        elif key == "rating" and not usual:
             ratings = [place for place, name in enumerate(loose) if re.fullmatch(_A_RATING, name)]
-            found[key] = [place for place in ratings if fits(place, r"[\d.,]+$")][:1]
+            found[key] = [place for place in ratings if _fits(rows, place, r"[\d.,]+$")][:1]
         else:
-            found[key] = [] if usual is None else [usual]
+            found[key] = usual
+    # Beside a review's text, a plain title is the review's.
+    if "user" in roles and "title" in roles and roles["title"].given is None and "text" in loose:
+        found["title"] = [position for position in found["title"] if loose[position] != "title"]
     return found
+
+
+def _time_in_parts(names: list[str], rows: list[list[str]], usual: list[int]) -> list[int]:
+    """A date and a clock, if the `usual` column is one of them. With no such column, a year and so on."""
+    for date in (name for name in USUAL_NAMES["time"] if name.endswith("date") and name in names):
+        for clock in (name for name in (date.replace("date", "time"), "time", "timeofday") if name in names):
+            pair = [names.index(date), names.index(clock)]
+            is_a_day = _fits(rows, pair[0], r"[^:]*(00:00:00[.0]*)?$")
+            if usual[0] in pair and is_a_day and _fits(rows, pair[1], r"\d\d?:\d\d"):
+                return pair
+    parts = list(takewhile(names.__contains__, ("year", "month", "day", "hour", "minute", "second")))
+    return [] if usual or len(parts) < 3 else [names.index(part) for part in parts]
+
+
+def _fits(rows: list[list[str]], position: int, pattern: str) -> bool:
+    return all(re.match(pattern, row[position]) for row in rows if position < len(row))
 
 
 def _by_position(width: int, roles: dict[str, Role]) -> dict[str, list[int]]:

@@ -3,6 +3,7 @@
 import ast
 import glob
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -21,7 +22,7 @@ from recbole_guesr.conversion.sql import connect, literal
 from recbole_guesr.errors import UserError
 
 _JSON, _PARQUET = {".json", ".jsonl", ".ndjson"}, {".parquet", ".pq"}
-_RECORDS_FOR_NAMES = 20_000
+_RECORDS_FOR_NAMES = 5_000
 
 
 class Table(Protocol):
@@ -55,6 +56,12 @@ def as_text(value: Any) -> str:
     """A value as a file would hold it. A whole float loses its .0, and a list becomes JSON."""
     if isinstance(value, str | int):
         return str(value)
+    if isinstance(value, float):
+        # Past 2**53 a float skips whole numbers, and the exponent shows that it cannot be an id.
+        text = f"{value:.16e}" if abs(value) > 2**53 else str(value).removesuffix(".0")
+        return "" if text == "nan" else text
+    if isinstance(value, dict):
+        return json.dumps(value, default=str, ensure_ascii=False, separators=(",", ":"))
     if isinstance(value, list | tuple | np.ndarray | set | frozenset):
         values = sorted(value, key=str) if isinstance(value, set | frozenset) else value
         nested = [each if isinstance(each, list | tuple) else as_text(each) for each in values]
@@ -136,6 +143,10 @@ class JsonTable:
     def __init__(self, source: Source, text: IO[str]) -> None:
         records = _records(source, text)
         first = list(islice(records, _RECORDS_FOR_NAMES))
+        if not first:
+            raise UserError(f"{source} is empty.")
+        if len(first) == 1 and all(isinstance(value, dict) for value in first[0].values()):
+            raise UserError(f"{source} holds an object for each column. Save it with orient='records'.")
         self._records = chain(first, records)
         self.labels = list(dict.fromkeys(chain.from_iterable(first)))
         self.top = [[as_text(record.get(name)) for name in self.labels] for record in first[:TOP_ROWS]]
@@ -151,16 +162,22 @@ def _records(source: Source, text: IO[str]) -> Iterator[dict[str, Any]]:
     first = next(filter(None, (line.lstrip("\ufeff").strip() for line in text)), "")
     if "\0" in first:
         raise source.not_text(" holds NUL characters, so it")
-    documents = chain([first], filter(str.strip, text))
-    if not isinstance(parse_literal(first), dict):
-        documents = chain([first + text.read()])
-    for number, document in enumerate(documents, start=1):
-        value = parse_literal(document)
-        for record in value if isinstance(value, list) else [value]:
-            if not isinstance(record, dict):
-                raise source.error(
-                    number,
-                    f"{document[:60].strip()!r} is not valid JSON with an object on each line, "
-                    "or with one array of objects",
-                )
-            yield record
+    if isinstance(parse_literal(first), dict):
+        values: Iterator[Any] = map(parse_literal, chain([first], filter(str.strip, text)))
+    else:
+        values = _documents(source, f"{first}\n{text.read()}".strip())
+    for number, record in enumerate(values, start=1):
+        if not isinstance(record, dict):
+            raise source.error(number, "it is not a JSON object")
+        yield record
+
+
+def _documents(source: Source, text: str) -> Iterator[Any]:
+    """The members of an array, or objects that take several lines each."""
+    decoder, start = json.JSONDecoder(), 0
+    while following := re.compile(r"\S").search(text, start):
+        try:
+            value, start = decoder.raw_decode(text, following.start())
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{source} is not valid JSON: {error}.") from error
+        yield from value if isinstance(value, list) else [value]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -15,6 +16,7 @@ from recbole_guesr.errors import UserError
 Refuse = Callable[[NDArray, str], None]
 """Raises, naming the first cell that is marked and the problem. Does nothing if none is marked."""
 
+UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _ISO_DATE = r"^\d{4}[/-]\d{1,2}[/-]\d"
 _DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4})\b"
 # Dates without marks, which as numbers would have the wrong gaps, or the wrong order.
@@ -29,21 +31,36 @@ def as_array(cells: Iterable[str]) -> NDArray:
     return np.array([*map(str.strip, cells)], np.dtypes.StringDType())
 
 
-def join_time(parts: Sequence[str], date_format: str | None) -> str:
-    """One cell from a date and a clock, or from a year, a month, a day and perhaps an hour and so on."""
-    parts = [part.strip().removesuffix(".0") for part in parts]
-    if not all(parts):
-        return ""
+def mostly(pattern: str, cells: Any) -> bool:
+    """Whether most of an even sample of the cells start with the pattern."""
+    sample = cells[:: len(cells) // 1000 + 1]
+    return 2 * sum(bool(re.match(pattern, cell)) for cell in sample) > len(sample)
+
+
+def unit_of(times: NDArray) -> NDArray:
+    """For each date from 1990 to 2039, its place in `UNITS`, counted from 1. For any other number, 0."""
+    units = np.zeros(len(times), np.int8)
+    for power in range(len(UNITS)):
+        units[(times > 6.3e8 * 1000**power) & (times < 2.2e9 * 1000**power)] = power + 1
+    return units
+
+
+def join_times(columns: list[list[str]], date_format: str | None) -> list[str]:
+    """One column from a date and a clock, or from a year, a month, a day and perhaps an hour and so on."""
+    columns = [[cell.strip().removesuffix(".0") for cell in column] for column in columns]
+    rows = zip(*columns, strict=True)
     if date_format and date_format not in _DATE_ORDERS:
-        return " ".join(parts)
-    date, clock = (
-        ("-".join(parts[:3]), parts[3:]) if parts[1].isdecimal() and parts[2:] else (parts[0], parts[1:])
-    )
-    if len(clock) == 1 and clock[0].isdecimal():
-        clock = re.findall("..", clock[0].zfill(len(clock[0]) + len(clock[0]) % 2))
+        return [" ".join(parts) if all(parts) else "" for parts in rows]
+    split = 3 if len(columns) > 2 and mostly(r"\d{1,4}$", columns[0]) else 1
+    # A clock that is a number has lost its leading zeros.
+    width = max(map(len, columns[-1])) if len(columns) == split + 1 else 2
+    return [_joined(parts[:split], parts[split:], width + width % 2) if all(parts) else "" for parts in rows]
+
+
+def _joined(date: Sequence[str], clock: Sequence[str], width: int) -> str:
     if all(part.isdecimal() for part in clock):
-        clock = [part.zfill(2) for part in (*clock, "0", "0", "0")][:3]
-    return f"{re.sub('[ T]00:00:00[.0]*$', '', date)} {':'.join(clock)}"
+        clock = re.findall("..?", "".join(part.zfill(width) for part in clock).ljust(6, "0"))
+    return f"{re.sub(r'[ T]00:00:00[.0]*$', '', '-'.join(date))} {':'.join(clock)}"
 
 
 def read_numbers(cells: NDArray) -> NDArray:
@@ -69,10 +86,10 @@ def read_times(cells: NDArray, date_format: str | None, refuse: Refuse) -> tuple
     """
     if date_format and date_format not in _DATE_ORDERS:
         times, how = _by_pattern(cells, date_format), f"dates like {date_format}"
-    elif not date_format and _all_match(_BARE_YEAR_FIRST, cells):
+    elif mostly(_BARE_YEAR_FIRST, cells):
         marked = rf"regexp_replace(cell, '{_BARE_YEAR_FIRST}', '\1-\2-\3 \4:\5:\6')"
         times, how = _select(cells, _iso_date(f"rtrim({marked}, ' :')")), "dates, year first"
-    elif _all_match(_BARE_YEAR_LAST, cells):
+    elif mostly(_BARE_YEAR_LAST, cells):
         times, how = _by_day_and_month(cells, _BARE_YEAR_LAST, date_format, refuse)
     elif re.match(_DAY_AND_MONTH, cells[0]):
         times, how = _by_day_and_month(cells, _DAY_AND_MONTH, date_format, refuse)
@@ -81,6 +98,8 @@ def read_times(cells: NDArray, date_format: str | None, refuse: Refuse) -> tuple
     else:
         with suppress(ValueError, OverflowError):
             return cells.astype(np.int64), "numbers"  # a double would merge nanoseconds
+        rounded = (np.strings.find(cells, "E+") > 0) & (np.strings.str_len(cells) <= len("1.70928E+12"))
+        refuse(rounded, "was rounded by a spreadsheet. Export the times in full")
         times, how = read_numbers(cells), "numbers"
     refuse(
         np.isnan(times),
@@ -89,10 +108,6 @@ def read_times(cells: NDArray, date_format: str | None, refuse: Refuse) -> tuple
     )
     are_whole = np.abs(times).max() < 2**63 and (times == times.round()).all()
     return (times.astype(np.int64) if are_whole else times), how
-
-
-def _all_match(pattern: str, cells: NDArray) -> bool:
-    return all(map(re.compile(pattern).match, cells))
 
 
 def _select(cells: NDArray, expression: str) -> NDArray:

@@ -11,7 +11,7 @@ from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.conversion.roles import Layout, position_of
 from recbole_guesr.conversion.sources import Source, reason_of
 from recbole_guesr.conversion.sql import connect
-from recbole_guesr.conversion.times import as_array, read_numbers, read_times
+from recbole_guesr.conversion.times import as_array, read_numbers, read_times, unit_of
 from recbole_guesr.errors import UserError
 
 # A string, a quoted name, or a word that is neither a function nor the type of what stands beside it.
@@ -22,7 +22,7 @@ _EQUALS = r"(?:==?|!=|<>|(?:not\s+)?in\s*\()"
 _CONTEXTS = {
     "date": (
         rf"(?:'\d{{4}}-[^']*'\s*{_ORDER}|\b(?:year|month|day|hour)\s*\()\s*$",
-        rf"\s*{_ORDER}\s*(?:date|timestamp)?\s*'(?![\d.]+')",
+        rf"\s*(?:{_ORDER}|{_EQUALS})\s*(?:date|timestamp)?\s*'\d{{4}}-\d\d?-\d\d?[ T']",
     ),
     "number": (
         rf"(?:[-+*/%]|{_ORDER}|\d\s*{_EQUALS}|\b(?:abs|round|floor|ceil)\s*\()\s*$",
@@ -53,10 +53,8 @@ class Condition:
         ).assign(_row=rows)
         try:
             with connect() as database:
-                met = database.from_df(frame).select(duckdb.SQLExpression(self._sql).alias("met"))
-                if str(met.types[0]) not in ("BOOLEAN", "VARCHAR"):
-                    raise self._error("it is not true or false of a row")
-                return met.select("coalesce(met::BOOLEAN, false) AS met").fetchnumpy()["met"]
+                met = database.from_df(frame).filter(duckdb.SQLExpression(self._sql)).select("_row")
+                return np.isin(rows, met.fetchnumpy()["_row"])
         except duckdb.Error as error:
             raise self._error(reason_of(error).partition(" in FROM")[0]) from error
 
@@ -90,11 +88,14 @@ class Condition:
 
         if kind == "number":
             values[filled] = read_numbers(texts[filled])
-            refuse(np.isnan(values[filled]), "is not one. Correct it, or compare with text in 'quotes'")
+            refuse(np.isnan(values[filled]), "is not one. Write text in 'quotes', and a date as '2024-12-31'")
             return pd.Series(values)
         if filled.any():
             values[filled], how = read_times(texts[filled], self._options.date_format, refuse)
-            refuse(np.array([how == "numbers"]), "is a number. Compare it with a number")
+            if how == "numbers":
+                units = unit_of(values[filled])
+                refuse(units == 0, "is not one. Compare it with a number")
+                values[filled] /= 1000.0 ** (units - 1)
         return pd.Series((values * 1e6).round().astype("datetime64[us]"))
 
     def _error(self, problem: str) -> UserError:

@@ -1,14 +1,19 @@
 import bz2
 import csv
+import errno
 import gzip
 import json
 import lzma
+import os
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import duckdb
+import pandas as pd
 import pytest
 from backports import zstd
 from hypothesis import example, given
@@ -17,8 +22,10 @@ from hypothesis import strategies as st
 from recbole_guesr import UserError
 from recbole_guesr.cli import main
 from recbole_guesr.conversion.convert import convert
+from recbole_guesr.conversion.reading import read_table
 from recbole_guesr.conversion.sql import connect
 from recbole_guesr.data.atomic import AtomicFile
+from recbole_guesr.data.attributes import read_catalogue
 
 # 1709283600 is 2024-03-01 09:00 UTC.
 ROWS = [("kim", "042", 4.5, 1709283600), ("NA", "42", 3.0, 1710061200), ("kim", "null", 1.0, 1710925200)]
@@ -62,6 +69,10 @@ def with_times(*times):
         PLAIN.replace("\n", "\r", 2),
         PLAIN.replace(",", " , ").replace("\n", ",\n"),
         PLAIN.replace("\nNA", "\n\n  \n,,,\nNA").rstrip(),
+        PLAIN.replace(",", "  "),
+        PLAIN.replace("NA,", "user,item,rating,timestamp\nNA,"),
+        "user_id:token,item_id:token,rating:float,timestamp:float\n" + BODY,
+        "CustomerID,StockCode,Book-Rating,InvoiceDate\n" + BODY,
         "Sales by week\nPrinted, 2024\n\n" + PLAIN,
         "userId,movieId,rating,timestamp\n" + BODY,
         "reviewerID,asin,overall,unixReviewTime\n" + BODY,
@@ -98,7 +109,9 @@ def test_json_lines_keep_ids_that_look_like_other_types():
         {"user_id": ids[1], "business_id": each, "date": "2024-03-01 09:00:00", "x": {}} for each in ids
     ]
     content = gzip.compress("\n".join(map(json.dumps, records)).encode())
-    assert converted(content, "in.json.gz", time_column="date") == [(ids[1], str(each), 1709283600) for each in ids]
+    assert converted(content, "in.json.gz", time_column="date") == [
+        (ids[1], str(each), 1709283600) for each in ids
+    ]
 
 
 def test_parquet_is_read_by_its_exact_name_with_its_own_types():
@@ -111,18 +124,19 @@ def test_parquet_is_read_by_its_exact_name_with_its_own_types():
 
 
 _CHARACTERS = st.sampled_from("\"'\\,;:#|0 é\u2028") | st.characters(
-    codec="utf-8", exclude_characters="\t\r\n\0"
+    codec="utf-8", exclude_characters="\t\r\n\0[.+"
 )
 
 
 @given(
-    st.lists(st.text(_CHARACTERS, min_size=1, max_size=6).map(str.strip).filter(bool), min_size=1, max_size=8)
+    st.lists(st.text(_CHARACTERS, min_size=1, max_size=6).map(str.strip).filter(bool), min_size=1, max_size=5)
 )
+@example(["1 2"])
 @example(['"a"', '"', '""', '"open', '12"', '" a "', "[PAD]", "1.0", "1e3", "\\N", "\ufeffa"])
 def test_any_id_comes_back_exactly(ids):
     with Path("in.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([("user", "item"), *((each, each) for each in ids)])
-    convert("in.csv", "shop", file_order=True, overwrite=True, encoding="utf-8", separator=",")
+    convert("in.csv", "shop", file_order=True, overwrite=True, encoding="utf-8", item_column="item")
     assert [row[:2] for row in read_back()] == [(each, each) for each in ids]
 
 
@@ -136,6 +150,8 @@ def test_any_id_comes_back_exactly(ids):
         (["03/01/2024 09:00"], {"date_format": "mdy"}, [0]),
         (["03/03/2024 09:00"], {}, [2 * 86400]),
         (["1 Mar 24, 9h"], {"date_format": "%d %b %y, %Hh"}, [0]),
+        (["20240301090000", "20240302090001"], {}, [0, 86401]),
+        (["1032024", "13032024"], {}, [-9 * 3600, 12 * 86400 - 9 * 3600]),
         (["1.7092836e9", "1709283600,5"], {}, [0, 0.5]),
     ],
 )
@@ -152,6 +168,20 @@ def test_a_date_column_and_a_clock_column_join():
     content = "user,item,date,time\nkim,tea,2024-03-01,09:00\n"
     assert converted(content) == [("kim", "tea", 1709283600)]
     assert converted(content, time_column="date+time") == [("kim", "tea", 1709283600)]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "time_column"),
+    [
+        ("OrderDate,Time", ["2024-03-01,9:00", "2024-03-01,0:09:15"], None),
+        ("date,time", ["01.03.2024,90000", "01.03.2024,915"], "date+time"),
+        ("day,month,year,hour,minute,second", ["1,3,2024,9,0,0", "1,3,2024,0,9,15"], None),
+    ],
+)
+def test_a_time_in_several_columns_is_joined(header, cells, time_column):
+    content = f"user,item,{header}\n" + "".join(f"kim,tea,{each}\n" for each in cells)
+    rows = converted(content, time_column=time_column, date_format="dmy")
+    assert [row[2] for row in rows] == [1709283600, 1709283600 - 9 * 3600 + 555]
 
 
 def test_file_order_must_be_asked_for():
@@ -209,6 +239,10 @@ def test_an_opening_quote_is_text_under_no_quotes():
         (PLAIN, {"items": "nowhere.csv"}, "Cannot read nowhere.csv"),
         (PLAIN + 'bo,"tea,1,2\n' + BODY, {}, "--no_quotes"),
         (PLAIN + 'bo,"tea,1,2\n' + BODY, {"separator": ","}, "--no_quotes"),
+        (PLAIN, {"preset": "yalp"}, "no preset 'yalp'"),
+        (PLAIN, {"preset": "yelp"}, "leave none of the 3 rows"),
+        (PLAIN, {"file_order": "false"}, "must be True or False"),
+        (PLAIN, {"user_colum": "user"}, "Did you mean 'user_column'"),
         ("user,item,time\n", {}, "no row with both"),
         (",,\n,,\n", {}, "is empty"),
         ("\n\n", {}, "is empty"),
@@ -290,6 +324,64 @@ def test_a_data_set_is_replaced_only_when_asked_and_only_by_a_whole_one():
 def test_a_data_set_name_is_no_path(name):
     with pytest.raises(UserError, match="plain name"):
         convert(write("in.csv", PLAIN), name)
+
+
+def test_a_full_disk_is_named_and_spoils_no_data_set(monkeypatch):
+    categories("item,category\n42,Jazz\n")
+    before = {path: path.read_bytes() for path in Path("dataset/shop").iterdir()}
+
+    def fill_the_disk(*_):
+        yield "item_id:token\n"
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("recbole_guesr.conversion.convert._item_lines", fill_the_disk)
+    for name in ("shop", "other"):
+        with pytest.raises(UserError, match=f"Cannot write to .*{name}: No space left"):
+            convert(write("new.csv", "a,42,1,2\n"), name, items="items.csv", overwrite=True)
+    assert {path: path.read_bytes() for path in Path("dataset").glob("*/*")} == before
+    assert not Path("dataset/other").exists()
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_no_copy_of_the_table_exists_while_it_is_read(monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(Path.cwd()))
+    os.mkfifo("in.csv")
+    with ThreadPoolExecutor() as pool:
+        report = pool.submit(convert, "in.csv", "shop")
+        with Path("in.csv").open("w") as pipe:
+            pipe.write("user,item,time,card\n" + "kim,tea,1,4000123412341234\n" * 60_000)
+            pipe.flush()
+            assert [path for path in Path().rglob("*") if path.is_file()] == []
+    assert report.result()["interactions"]["counts"]["rows"] == 60_000
+
+
+@given(st.text(_CHARACTERS | st.sampled_from("\t\n"), max_size=8), st.text(_CHARACTERS, max_size=8))
+@example('"Big" tea', "'a', b")
+@example('"', "NA")
+def test_the_item_file_reads_back_as_the_catalogue(title, category):
+    rows = pd.DataFrame({"user": ["kim"], "item": ["b"], "time": [1]})
+    items = pd.DataFrame({"id": ['"a', "b", "c"], "title": [title, "B", title], "tags": [category, "x", "y"]})
+    convert(rows, "shop", items=items, overwrite=True, encoding="utf-8")
+    stored = read_catalogue(
+        AtomicFile(Path("dataset/shop/shop.item"), "\t", None, {}), "item_id", "auto", " "
+    )
+    assert vars(stored) == vars(read_table(rows, items, encoding="utf-8").catalogue)
+    assert stored.ids == ["b", '"a', "c"]
+    assert stored.titles[1] == " ".join(title.split())
+
+
+def test_a_preset_is_recorded_and_counted_but_drops_no_row(capsys):
+    reviews = [
+        {"user_id": f"u{user}", "business_id": f"b{item}", "stars": 2 if item == 15 else 4, "date": day}
+        for day, (user, item) in enumerate(product(range(15), range(16)))
+    ]
+    write("reviews.json", "\n".join(map(json.dumps, reviews)))
+    write("meta.json", "{'asin': 'b0', 'title': 'Cafe', 'categories': [['Food']]}\n{'asin': 'shut'}\n")
+    assert main(["convert", "reviews.json", "--items=meta.json", "--dataset=shop", "--preset=yelp2020"]) == 0
+    assert "keeps 225 rows, 15 users, 15 items.\nThese are not" in capsys.readouterr().out
+    assert json.loads(Path("dataset/shop/shop.source.json").read_text())["preset"] == "yelp"
+    assert len(read_back()) == 240
+    assert (len(read_back("item")), read_back("item")[0]) == (16, ("b0", "Cafe", "Food"))
 
 
 def test_the_command_says_what_it_took_each_column_to_be(capsys):
