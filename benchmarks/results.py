@@ -12,27 +12,23 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from recbole_guesr import compare
-from recbole_guesr.comparison import outcomes
+from recbole_guesr.comparison.compare import run_all
+from recbole_guesr.comparison.plan import enter
 from recbole_guesr.comparison.report.table import CUT_SHORT, p_text
-from recbole_guesr.comparison.significance import paired_p
+from recbole_guesr.comparison.standings import Standings
+from recbole_guesr.training.run import start_logging
 
 TABLES = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())["tables"]
 # Rare targets are this share of all test targets: those whose items have the fewest training rows.
 RARE_SHARE = 0.4
 
 
-def finished_runs(comparison, options):
-    """{model: its runs}, in the order listed."""
-    table = compare(**comparison, data_path=options.data_path, output=options.output, val_interval=None)
-    if table["error"].any():
-        sys.exit(table["error"].max())
-    saved = map(outcomes.load, options.output.glob("runs/*.npz"))
-    kept = {run.record["checkpoint"]: run for run in saved if run}
-    return {
-        model: [kept[path] for path in paths]
-        for model, paths in table.groupby("model", sort=False)["checkpoint"]
-    }
+def outcomes(options, models, seeds=1, **settings):
+    settings |= {"data_path": options.data_path, "val_interval": None}
+    found = run_all(enter(models, (), settings), seeds, options.output)
+    if error := max(outcome.error for outcome in found):
+        sys.exit(error)
+    return found
 
 
 def figure(values):
@@ -45,16 +41,20 @@ def rare_recall(run):
     return run.targets["outcome"][popularity <= popularity.quantile(RARE_SHARE)].mean()
 
 
-def row(model, runs, first):
-    """The change and p are for NDCG@10 against the `first` model's runs, paired over users."""
-    own, base = (sum(run.users["ndcg@10"] for run in each) / len(each) for each in (runs, first))
-    change = [f"{own.mean() / base.mean() - 1:+.1%}", p_text(paired_p((own - base).to_numpy()))]
+def row(standings, model):
+    """The change and p are for NDCG@10 against the first model, paired over users."""
+    first, runs = standings.labels[0], standings.runs[model]
+    change = ["", ""]
+    if model != first:
+        tests = standings.tests.set_index(["metric", "model", "other"])
+        own, base = (standings.by_user[label]["ndcg@10"].mean() for label in (model, first))
+        change = [f"{own / base - 1:+.1%}", p_text(tests.loc[("ndcg@10", first, model), "p"])]
     return [
-        "{dataset}, `{protocol}`".format(**runs[0].record),
-        model + f" {CUT_SHORT}" * any(run.cut_short for run in runs),
+        "{dataset}, `{protocol}`".format(**standings.record),
+        f"{model} {CUT_SHORT}" if any(run.cut_short for run in runs) else model,
         str(len(runs)),
         *(figure([run.users[metric].mean() for run in runs]) for metric in ("recall@10", "ndcg@10")),
-        *(["", ""] if runs is first else change),
+        *change,
         figure([rare_recall(run) for run in runs]),
     ]
 
@@ -65,14 +65,13 @@ def main():
     parser.add_argument("--data_path", required=True)
     parser.add_argument("--output", type=Path, default=Path("results"))
     options = parser.parse_args()
+    start_logging(None)
     print("| Data | Model | Seeds | Recall@10 | NDCG@10 | Change | p | Rare Recall@10 |")
     print("|---|---|---:|---|---|---:|---:|---|")
     for group in TABLES[options.table]:
-        runs = {
-            model: each for comparison in group for model, each in finished_runs(comparison, options).items()
-        }
-        for model, own in runs.items():
-            print("|", " | ".join(row(model, own, next(iter(runs.values())))), "|", flush=True)
+        standings = Standings([each for comparison in group for each in outcomes(options, **comparison)])
+        for model in standings.labels:
+            print("|", " | ".join(row(standings, model)), "|", flush=True)
 
 
 if __name__ == "__main__":

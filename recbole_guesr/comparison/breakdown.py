@@ -11,7 +11,9 @@ from recbole.evaluator.base_metric import TopkMetric
 from recbole.evaluator.collector import DataStruct
 from recbole.utils import EvaluatorType
 
-from recbole_guesr.host.rating_metrics import PerUserMetric
+from recbole_guesr.loaders.datasets import RowDataset
+from recbole_guesr.loaders.ranking import RankingDataLoader
+from recbole_guesr.metrics.ratings import PerUserMetric
 from recbole_guesr.ranking import hit_table, top_k
 from recbole_guesr.training.run import Run
 
@@ -45,8 +47,8 @@ def by_target(run: Run) -> pd.DataFrame:
             test.inter_feat[test.iid_field].numpy(),
             abs(_errors(run.trainer.evaluator.collected)),
         )
-    trained = getattr(train, "inputs", train.inter_feat)[train.iid_field].numpy()
-    popularity = np.bincount(trained, minlength=train.item_num)
+    trained = train.inputs if isinstance(train, RowDataset) else train.inter_feat
+    popularity = np.bincount(trained[train.iid_field].numpy(), minlength=train.item_num)
     return pd.DataFrame({"popularity": popularity[items], "outcome": outcomes})
 
 
@@ -56,9 +58,10 @@ def _ranks(run: Run) -> bool:
 
 def _collected_users(loader: Any) -> np.ndarray:
     """The user of each row that RecBole's collector gathered from this loader."""
-    for name in ("users", "uid_list"):
-        if hasattr(loader, name):
-            return np.asarray(getattr(loader, name))
+    if isinstance(loader, RankingDataLoader):
+        return loader.users
+    if hasattr(loader, "uid_list"):  # RecBole's loaders have it only where they batch by user
+        return np.asarray(loader.uid_list)
     return loader.dataset.inter_feat[loader.dataset.uid_field].numpy()
 
 

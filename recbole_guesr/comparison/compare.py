@@ -8,53 +8,83 @@ from typing import Any
 import pandas as pd
 from recbole.config import Config
 
-from recbole_guesr.comparison import outcomes
 from recbole_guesr.comparison.breakdown import by_target, by_user
 from recbole_guesr.comparison.outcomes import Finished, Outcome
 from recbole_guesr.comparison.plan import Entrant, Models, enter
-from recbole_guesr.comparison.report import page as report
-from recbole_guesr.comparison.report import table as tables
-from recbole_guesr.comparison.runs import report_failure, run_name, train_alone
-from recbole_guesr.comparison.standings import Standings, results_table
+from recbole_guesr.comparison.report import formats, page
+from recbole_guesr.comparison.report.table import make_table
+from recbole_guesr.comparison.runs import RunStore, failure_reason, stopping_on_disk_errors
+from recbole_guesr.comparison.standings import Standings
 from recbole_guesr.errors import UserError
-from recbole_guesr.files import make_folder, write_text
-from recbole_guesr.loaders.reading import data_digest
+from recbole_guesr.files import write_texts
 from recbole_guesr.settings.literals import parse_value
 from recbole_guesr.training.configuration import ConfigFiles, configure
-from recbole_guesr.training.run import start_logging
+from recbole_guesr.training.run import Run, start_logging
 
 MAX_SEEDS = 1_000
-_SUMMARIES = ("results.md", "results.tex", "significance.csv", "report.html")
 
 
 def compare(
     models: Models,
-    dataset: str | None = None,
+    dataset: Any = None,
     *,
     seeds: int | Sequence[int] | str = 1,
     output: str | Path = "comparison",
     config_files: ConfigFiles = (),
     **settings: Any,
 ) -> pd.DataFrame:
-    """Train and test each model with each seed; write results.csv, tables and report.html in `output`.
+    """Train and test each model with each seed, on one split, and write tables and a report.
 
-    `models` are names such as "GUESR:no-gcl", or classes. `seeds` is how many to use, counting up from
-    `seed`, or a list of them; the split stays the same. A setting applies to every model that has it,
-    and `BPR={"learning_rate": 0.01}` to one. Runs that `output` holds for the same data and settings are
-    not trained again. Returns what results.csv holds. Raises `UserError` for a wrong setting, before any
-    training, and if no run finishes.
+    Args:
+        models: a list of names, import paths or classes, or text with commas between the names. A name
+            may have a variant, as in "GUESR:no-gcl" or "mymodel.MySASRec:one-pass".
+        dataset: a data set's name, a table's path or a DataFrame, as for `train`.
+        seeds: how many training seeds to use, counting up from `seed`, or a list of them.
+        output: the folder for results.csv, results.md, results.tex, significance.csv and report.html.
+            A run that it holds for the same data, settings and code is not trained again.
+        config_files: YAML files of settings, each over those before it.
+        **settings: as for `train`. Each applies to every model that has it, and a dict under a model's
+            name, such as `BPR={"learning_rate": 0.01}`, to that model alone.
+
+    Returns:
+        What results.csv holds: a row for each model and seed. A failed run has its reason under "error".
+
+    Raises:
+        UserError: for a wrong setting, before any training; and if no run finishes, the data changes
+            meanwhile or the disk is full. Earlier results in `output` then stay as they are.
     """
     folder = Path(output)
     start_logging(settings.get("state"))
     entrants = enter(models, config_files, settings | ({} if dataset is None else {"dataset": dataset}))
+    with stopping_on_disk_errors():
+        outcomes = run_all(entrants, seeds, folder)
+        if all(outcome.run is None for outcome in outcomes):
+            raise UserError(f"No run finished. {outcomes[0].label}: {outcomes[0].error}")
+        standings = Standings(outcomes)
+        table = make_table(standings)
+        texts = {
+            "results.csv": formats.csv(standings.results),
+            "results.md": formats.markdown(table),
+            "results.tex": formats.latex(table),
+            "significance.csv": formats.csv(standings.tests),
+            "report.html": page.render(standings, table, entrants),
+        }
+        write_texts({folder / name: text for name, text in texts.items()})
+    return standings.results
+
+
+def run_all(entrants: list[Entrant], seeds: Any, folder: Path) -> list[Outcome]:
+    """The outcome of each entrant with each seed. A failure spares the others."""
     plan = [(entrant.label, config) for entrant in entrants for config in _configs(entrant, seeds, folder)]
-    data = data_digest(plan[0][1])
-    make_folder(folder / "runs", "output")
-    results = []
+    store = RunStore(folder / "runs", dict(plan).values())
+    outcomes = []
     for number, (label, config) in enumerate(plan, 1):
         getLogger().info("Run %d of %d: %s, seed %d", number, len(plan), label, config["seed"])
-        results.append(_outcome(label, config, folder / "runs" / f"{run_name(config, data)}.npz"))
-    return _write(results, entrants, folder)
+        try:
+            outcomes.append(Outcome(label, config["seed"], store.finished(config, _broken_down)))
+        except Exception as error:
+            outcomes.append(Outcome(label, config["seed"], None, failure_reason(label, error)))
+    return outcomes
 
 
 def _configs(entrant: Entrant, seeds: Any, folder: Path) -> list[Config]:
@@ -74,36 +104,7 @@ def _seed_list(seeds: Any, first: int) -> list[int]:
     )
 
 
-def _outcome(label: str, config: Config, path: Path) -> Outcome:
-    if (finished := outcomes.load(path)) is not None:
-        getLogger().info("Reusing %s", path)
-        return Outcome(label, config["seed"], finished)
-    try:
-        finished = _train(config)
-    except Exception as error:
-        return Outcome(label, config["seed"], None, report_failure(label, error))
-    outcomes.save(finished, path)
-    return Outcome(label, config["seed"], finished)
-
-
-def _train(config: Config) -> Finished:
-    done = train_alone(config)
-    if not done.record["test_result"]:
+def _broken_down(run: Run) -> Finished:
+    if not run.record["test_result"]:
         raise UserError("The split leaves no rows to test on.")
-    return Finished(done.record, by_user(done), by_target(done))
-
-
-def _write(results: list[Outcome], entrants: list[Entrant], folder: Path) -> pd.DataFrame:
-    table = results_table(results)
-    tables.write_csv(folder / "results.csv", table)
-    if all(outcome.run is None for outcome in results):
-        for name in _SUMMARIES:
-            (folder / name).unlink(missing_ok=True)
-        raise UserError(f"No run finished. {results[0].label}: {results[0].error}")
-    standings = Standings(results)
-    summary = tables.make_table(standings)
-    write_text(folder / "results.md", tables.markdown(summary))
-    write_text(folder / "results.tex", tables.latex(summary))
-    tables.write_csv(folder / "significance.csv", standings.tests)
-    write_text(folder / "report.html", report.render(standings, summary, entrants))
-    return table
+    return Finished(run.record, by_user(run), by_target(run))

@@ -1,4 +1,4 @@
-"""All that a comparison keeps of one run, in one file."""
+"""All that a comparison or a search keeps of one run, in one file."""
 
 import json
 from logging import getLogger
@@ -17,11 +17,11 @@ _LATE_SHARE = 0.2
 
 
 class Finished(NamedTuple):
-    """A run's record, and the tables of `breakdown.by_user` and `breakdown.by_target`."""
+    """A run's record, and the tables of `breakdown.by_user` and `breakdown.by_target`, if wanted."""
 
     record: Record
-    users: pd.DataFrame
-    targets: pd.DataFrame
+    users: pd.DataFrame = pd.DataFrame()
+    targets: pd.DataFrame = pd.DataFrame({"popularity": [], "outcome": []})
 
     @property
     def setup_seconds(self) -> float:

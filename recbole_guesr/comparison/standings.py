@@ -27,16 +27,19 @@ class Standings:
         self.metrics: list[str] = list(self.record["test_result"])
         self.headline: str = self.record["settings"]["valid_metric"].lower()
         self.decimals: int = self.record["settings"]["metric_decimal_place"]
-        self.results = results_table(outcomes)
+        self.results = _results_table(outcomes)
         finished = self.results[self.results["status"] == "ok"]
         by_model = finished.groupby("model", sort=False)[[*self.metrics, "train_seconds"]]
         self.means, self.spreads = by_model.mean(), by_model.std()
 
     @cached_property
+    def by_user(self) -> dict[str, pd.DataFrame]:
+        """Each model's table of users by metrics, averaged over its seeds."""
+        return {label: sum(run.users for run in runs) / len(runs) for label, runs in self.runs.items()}
+
+    @cached_property
     def tests(self) -> pd.DataFrame:
-        """Each user's value is averaged over a model's seeds first."""
-        by_user = {label: sum(run.users for run in runs) / len(runs) for label, runs in self.runs.items()}
-        return pairwise_tests(by_user)
+        return pairwise_tests(self.by_user)
 
     @cached_property
     def _p_values(self) -> dict[tuple[str, frozenset[str]], float]:
@@ -79,7 +82,7 @@ class Standings:
         return pd.DataFrame(means).reindex(groups.index).set_axis(pd.MultiIndex.from_frame(groups))
 
 
-def results_table(outcomes: list[Outcome]) -> pd.DataFrame:
+def _results_table(outcomes: list[Outcome]) -> pd.DataFrame:
     """A row for each model and seed. A failed run has its reason under `error`, and no figures."""
     table = pd.DataFrame([_row(outcome) for outcome in outcomes])
     table["error"] = [outcome.error for outcome in outcomes]

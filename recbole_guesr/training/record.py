@@ -2,6 +2,7 @@
 
 import json
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from platform import python_version
 from typing import Any
 
@@ -9,12 +10,19 @@ import numpy as np
 from recbole.config import Config
 from recbole.data.dataloader import AbstractDataLoader
 
+from recbole_guesr import workers
+from recbole_guesr.files import write_text
 from recbole_guesr.loaders.datasets import RowDataset
+from recbole_guesr.loaders.ranking import RankingDataLoader
+from recbole_guesr.training.state import interaction_loader
 from recbole_guesr.training.trainer import RecordingTrainer
 
 Record = dict[str, Any]
 Loaders = tuple[AbstractDataLoader, AbstractDataLoader, AbstractDataLoader]
-_LIBRARIES = ("recbole-guesr", "recbole", "torch", "numpy", "scipy", "pandas", "numba", "faiss-cpu")
+_LIBRARIES = (
+    *("recbole-guesr", "recbole", "torch", "numpy", "scipy", "pandas"),
+    *("numba", "faiss-cpu", "scikit-learn"),
+)
 
 
 def describe_split(loaders: Loaders) -> dict[str, Any]:
@@ -28,7 +36,7 @@ def describe_split(loaders: Loaders) -> dict[str, Any]:
         "valid_rows": len(valid),
         "test_rows": len(test),
         "unevaluated_users": train.user_num - 1 - len(evaluated),
-        "repeated_test_share": getattr(loaders[2], "repeat_share", None),
+        "repeated_test_share": loaders[2].repeat_share if isinstance(loaders[2], RankingDataLoader) else None,
     }
 
 
@@ -39,16 +47,27 @@ def make_record(config: Config, loaders: Loaders, trainer: RecordingTrainer, tes
         "best_valid_result": trainer.best_valid_result,
         "test_result": test_result,
         "best_epoch": trainer.best_epoch,
-        "train_targets": getattr(loaders[0], "general_dataloader", loaders[0]).sample_size,
+        "train_targets": interaction_loader(loaders[0]).sample_size,
         "epoch_seconds": trainer.epoch_seconds,
         "valid_curve": trainer.valid_curve,
         "split": describe_split(loaders),
-        "details": trainer.summary() if hasattr(trainer, "summary") else {},
+        "details": trainer.summary(),
         "checkpoint": trainer.saved_model_file,
         "settings": config.final_config_dict,
-        "versions": {"python": python_version()} | {name: _version(name) for name in _LIBRARIES},
+        "versions": versions(),
     }
     return json.loads(json.dumps(record, default=_plain))
+
+
+def write_record(record: Record) -> None:
+    """The .json beside the checkpoint, which also marks the run as finished."""
+    if workers.rank() == 0:
+        write_text(Path(record["checkpoint"]).with_suffix(".json"), json.dumps(record, indent=2) + "\n")
+
+
+def versions() -> dict[str, str | None]:
+    """Of Python, and of the libraries that a result depends on."""
+    return {"python": python_version()} | {name: _version(name) for name in _LIBRARIES}
 
 
 def summarise(record: Record) -> str:

@@ -17,6 +17,9 @@ from torch import Tensor
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.training.distributed import DistributedTrainer
+from recbole_guesr.training.state import Snapshot
+
+_PROGRESS = ("cur_step", "best_valid_score", "best_valid_result", "epoch_seconds", "valid_curve")
 
 
 class KeepingEvaluator(Evaluator):
@@ -32,7 +35,22 @@ class KeepingEvaluator(Evaluator):
         return super().evaluate(dataobject)
 
 
-class RecordingTrainer(Trainer):
+class TrainerDefaults(Trainer):
+    """What a model's own trainer may override. It is mixed in behind that trainer."""
+
+    def summary(self) -> dict[str, object]:
+        """Facts about the run, for the "details" of its record."""
+        return {}
+
+    def state_dict(self) -> Snapshot:
+        """What one epoch hands to the next, beside the weights and the optimiser."""
+        return {}
+
+    def load_state_dict(self, state: Snapshot) -> None:
+        """Take back what `state_dict` gave."""
+
+
+class RecordingTrainer(TrainerDefaults):
     """Mixed in ahead of a model's own trainer by `recording_trainer`."""
 
     def __init__(self, config: Config, model: Any) -> None:
@@ -40,21 +58,32 @@ class RecordingTrainer(Trainer):
         self.evaluator = KeepingEvaluator(config)
         self.epoch_seconds: list[float] = []
         self.valid_curve: list[dict[str, float]] = []
-        self.between_epochs: Callable[[int], None] = lambda _done: None
-        """Called with the number of finished epochs, before each epoch and after the last."""
+        self.after_epoch: Callable[[], None] = lambda: None
+        """Called when an epoch, with its validation and its checkpoint, is finished."""
         self._epoch: int | None = None
 
-    @property
-    def stopped_early(self) -> bool:
-        return self.cur_step > self.stopping_step
+    def state_dict(self) -> Snapshot:
+        return super().state_dict() | {
+            "next_epoch": len(self.epoch_seconds),
+            "progress": {name: vars(self)[name] for name in _PROGRESS},
+            "weights": self.model.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+        }
+
+    def load_state_dict(self, state: Snapshot) -> None:
+        vars(self).update({name: state["progress"][name] for name in _PROGRESS})
+        self.start_epoch = state["next_epoch"]
+        self.model.load_state_dict(state["weights"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        super().load_state_dict(state)
 
     def fit(self, train_data: Any, *args: Any, **kwargs: Any) -> Any:
-        if self.start_epoch >= self.epochs or self.stopped_early:
+        if self.start_epoch >= self.epochs or self.cur_step > self.stopping_step:
             # A resumed run with no epoch left. RecBole would save its last weights over its best.
             self.eval_collector.data_collect(train_data)
             return self.best_valid_score, self.best_valid_result
         result = super().fit(train_data, *args, **kwargs)
-        self.between_epochs(len(self.epoch_seconds))
+        self.after_epoch()
         return result
 
     @property
@@ -66,8 +95,9 @@ class RecordingTrainer(Trainer):
     def _train_epoch(self, train_data: Any, epoch_idx: int, *args: Any, **kwargs: Any) -> Any:
         # Some of RecBole's trainers make several passes in one epoch.
         if epoch_idx != self._epoch:
+            if self._epoch is not None:
+                self.after_epoch()
             self._epoch = epoch_idx
-            self.between_epochs(epoch_idx)
             self.epoch_seconds.append(0.0)
         start = perf_counter()
         loss = super()._train_epoch(train_data, epoch_idx, *args, **kwargs)
@@ -94,5 +124,5 @@ def recording_trainer(config: Config, model: Any) -> RecordingTrainer:
     if not issubclass(chosen, Trainer):
         raise UserError(f"{config['model']} does not train by epochs. Use RecBole's run_recbole for it.")
     mixins = (RecordingTrainer, DistributedTrainer) if workers.count() > 1 else (RecordingTrainer,)
-    bases = mixins if chosen is Trainer else (*mixins, chosen)
+    bases = mixins if chosen is Trainer else (*mixins, chosen, TrainerDefaults)
     return type(chosen.__name__, bases, {})(config, model)

@@ -1,9 +1,8 @@
-"""Search a model's settings on validation data, with RecBole's HyperTuning."""
+"""Search a model's settings on validation data."""
 
 import json
 import math
-import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from logging import getLogger
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,23 +11,24 @@ import hyperopt
 import numpy as np
 import pandas as pd
 import yaml
-from recbole.trainer import HyperTuning
+from recbole.config import Config
 
+from recbole_guesr.comparison.outcomes import Finished
 from recbole_guesr.comparison.plan import Settings
-from recbole_guesr.comparison.report.table import write_csv
-from recbole_guesr.comparison.runs import report_failure, run_name, train_alone
+from recbole_guesr.comparison.report import formats
+from recbole_guesr.comparison.runs import RunStore, failure_reason, stopping_on_disk_errors
 from recbole_guesr.errors import UserError
-from recbole_guesr.files import make_folder, write_text
+from recbole_guesr.files import write_texts
 from recbole_guesr.host.tuning import refuse_overlap
-from recbole_guesr.loaders.reading import data_digest
 from recbole_guesr.registration import register
-from recbole_guesr.settings.search_space import Space, as_params_dict
+from recbole_guesr.settings.search_space import Space
 from recbole_guesr.training.configuration import ConfigFiles, configure, gather
 from recbole_guesr.training.record import Record, summarise
 from recbole_guesr.training.run import start_logging
-from recbole_guesr.tuning.space import MAX_TRIALS, as_settings, check_space, choose_space, grid
+from recbole_guesr.tuning.space import MAX_TRIALS, as_settings, check_space, choose_space, for_hyperopt, grid
 
-ALGORITHMS = ("exhaustive", "random", "bayes")
+SAMPLERS = {"random": hyperopt.rand.suggest, "bayes": hyperopt.tpe.suggest}
+ALGORITHMS = ("exhaustive", *SAMPLERS)
 DEFAULT_EVALS = 50
 
 
@@ -42,7 +42,7 @@ class Search(NamedTuple):
 
 def tune(
     model: str | type | None = None,
-    dataset: str | None = None,
+    dataset: Any = None,
     *,
     params_file: str | Path | None = None,
     algo: str = "exhaustive",
@@ -51,11 +51,26 @@ def tune(
     config_files: ConfigFiles = (),
     **settings: Any,
 ) -> Search:
-    """Train one model at points of `params_file`; write best.yaml and trials.csv in `output`.
+    """Train one model at many settings. The best validation score wins, and the earliest of equals.
 
-    `algo` is "exhaustive", which runs every point, or "random" or "bayes", which run `max_evals`. The
-    best validation score wins, and the earliest of equals. Trials that `output` holds for the same data and
-    settings are not trained again. Raises `UserError` for a wrong setting, and if no trial finishes.
+    Args:
+        model: a name, an import path or a class, as for `train`.
+        dataset: a data set's name, a table's path or a DataFrame, as for `train`.
+        params_file: a file of lines such as "learning_rate choice [0.01,0.001]". GUESR and GACF have a
+            default.
+        algo: "exhaustive" runs every point of the grid. "random" and "bayes" draw points with `seed`.
+        max_evals: how many points "random" or "bayes" draws. The default is 50.
+        output: the folder for best.yaml and trials.csv. A trial that it holds for the same data, settings
+            and code is not trained again.
+        config_files: YAML files of settings, each over those before it. A tuned value replaces theirs.
+        **settings: as for `train`, fixed for all trials.
+
+    Returns:
+        The chosen values, the record of their run, and a table of the trials.
+
+    Raises:
+        UserError: for a wrong setting, before any training; and if no trial finishes, the data changes
+            meanwhile or the disk is full. An earlier search's best.yaml then stays as it is.
     """
     register()
     named = {key: value for key, value in {"model": model, "dataset": dataset}.items() if value is not None}
@@ -64,12 +79,28 @@ def tune(
     _check_budget(algo, max_evals)
     space = choose_space(params_file, fixed)
     refuse_overlap(space, settings)
-    points = grid(space) if algo == "exhaustive" else None
-    tuner = _Tuner(space, fixed, Path(output), algo, len(points) if points else max_evals or DEFAULT_EVALS)
-    tuner.search(points)
-    if tuner.best_params is None:
-        raise UserError(f"No trial finished. The first said: {tuner.rows[0]['error']}")
-    return Search(tuner.best_params, tuner.best_record, tuner.table())
+    points = grid(space) if algo == "exhaustive" else []
+    example = check_space(space, fixed)
+    with stopping_on_disk_errors():
+        trials = _Trials(space, fixed, example, Path(output), len(points) or max_evals or DEFAULT_EVALS)
+        if algo == "exhaustive":
+            for point in points:
+                trials.run(point)
+        else:
+            # The same seed and scores give the same proposals, so a second call finds its trials stored.
+            random = np.random.default_rng(example["seed"])
+            with suppress(hyperopt.exceptions.AllTrialsFailed):
+                hyperopt.fmin(
+                    trials.run,
+                    for_hyperopt(space),
+                    SAMPLERS[algo],
+                    trials.total,
+                    rstate=random,
+                    verbose=False,
+                )
+    if trials.best is None:
+        raise UserError(f"No trial finished. The first said: {trials.rows[0]['error']}")
+    return Search(trials.best.params, trials.best.record, trials.table())
 
 
 def summarise_search(search: Search) -> str:
@@ -77,95 +108,73 @@ def summarise_search(search: Search) -> str:
     score = f"valid_{search.record['settings']['valid_metric'].lower()}"
     columns = search.trials[["trial", *search.best_params, score, "status"]]
     shown = columns.astype(dict.fromkeys(search.best_params, str)).to_string(index=False, na_rep="-")
-    return f"{shown}\n\nBest on validation data: {_describe(search.best_params)}\n{summarise(search.record)}"
+    best = ", ".join(f"{key}={value}" for key, value in search.best_params.items())
+    return f"{shown}\n\nBest on validation data: {best}\n{summarise(search.record)}"
 
 
-class _Tuner(HyperTuning):
-    """HyperTuning with no early stop, seeded proposals, stored trials, and failures that spare the rest."""
+class _Trial(NamedTuple):
+    params: Settings
+    record: Record
+    loss: float
 
-    best_params: Settings | None
 
-    def __init__(self, space: Space, fixed: Settings, folder: Path, algo: str, trials: int) -> None:
-        super().__init__(self._objective, params_dict=as_params_dict(space), algo=algo)
-        self.dimensions, self.fixed, self.folder, self.max_evals = space, fixed, folder, trials
+class _Trials:
+    """The trials of one search so far, and the two files that report them."""
+
+    def __init__(self, space: Space, fixed: Settings, example: Config, folder: Path, total: int) -> None:
+        self.space, self.fixed, self.folder, self.total = space, fixed, folder, total
+        self.store = RunStore(folder / "trials", [example])
         self.rows: list[dict[str, Any]] = []
-        example = check_space(space, fixed)
-        self.data, self.seed = data_digest(example), example["seed"]
-        make_folder(folder / "trials", "output")
+        self.best: _Trial | None = None
+        self.replaces_search = (folder / "best.yaml").exists()
+        if self.replaces_search:
+            getLogger().info("The earlier best.yaml in %s stays until this search ends.", folder)
 
-    @property
-    def best_record(self) -> Record:
-        return self.params2result[self.params2str(self.best_params)]["record"]
-
-    def search(self, points: list[Settings] | None) -> None:
-        """RecBole draws a grid's points at random and gives up on the last few, so they come as a list."""
-        if points:
-            for point in points:
-                self.trial(point)
-            return
-        # The same seed and the same scores give the same proposals, so a second call finds its trials stored.
-        random = np.random.default_rng(self.seed)
-        with suppress(hyperopt.exceptions.AllTrialsFailed):
-            hyperopt.fmin(self.trial, self.space, self.algo, self.max_evals, rstate=random, verbose=False)
-
-    def trial(self, params: Settings) -> dict[str, Any]:
-        params = as_settings(self.dimensions, params)
-        row = {"trial": len(self.rows) + 1, **params}
-        getLogger().info("Trial %d of %d", row["trial"], self.max_evals)
+    def run(self, point: Settings) -> dict[str, Any]:
+        """Try one point, and answer as hyperopt expects. A failure spares the other trials."""
+        params, number = as_settings(self.space, point), len(self.rows) + 1
+        getLogger().info("Trial %d of %d", number, self.total)
         try:
-            with redirect_stdout(sys.stderr):
-                answer = super().trial(params)
-            row |= _figures(self.params2result[self.params2str(params)]["record"])
+            trial = self._train(params)
         except Exception as error:
-            answer = {"status": hyperopt.STATUS_FAIL}
-            row |= {"status": "failed", "error": report_failure(f"Trial {row['trial']}", error)}
-        self.rows.append(row)
-        self._write()
+            answer: dict[str, Any] = {"status": hyperopt.STATUS_FAIL}
+            figures = {"status": "failed", "error": failure_reason(f"Trial {number}", error)}
+        else:
+            answer, figures = {"status": hyperopt.STATUS_OK, "loss": trial.loss}, _figures(trial.record)
+            if self.best is None or trial.loss < self.best.loss:
+                self.best = trial
+        self.rows.append({"trial": number, **params, **figures})
+        if not self.replaces_search or (self.best and number == self.total):
+            best = {self.folder / "best.yaml": self._as_yaml(self.best)} if self.best else {}
+            write_texts({self.folder / "trials.csv": formats.csv(self.table())} | best)
         return answer
 
     def table(self) -> pd.DataFrame:
         """A tuned setting keeps its own type, whatever the others in its column are."""
         table = pd.DataFrame(self.rows, dtype=object)
-        figures = [name for name in table if name not in self.dimensions]
+        figures = [name for name in table if name not in self.space]
         table[figures] = table[figures].infer_objects()
         table["error"] = table.pop("error")
         return table.astype({"best_epoch": "Int64"} if "best_epoch" in table else {})
 
-    @staticmethod
-    def _print_result(result_dict: dict[str, Any]) -> None:
-        """RecBole's own shows test results, which must play no part in a search."""
-
-    def _objective(self, params: Settings, _config_files: None) -> dict[str, Any]:
+    def _train(self, params: Settings) -> _Trial:
         config = configure({"checkpoint_dir": str(self.folder / "saved")} | self.fixed | params)
-        path = self.folder / "trials" / f"{run_name(config, self.data)}.json"
-        record = _stored(path)
-        if record is None:
-            record = train_alone(config).record
-            write_text(path, json.dumps(record))
+        record = self.store.finished(config, lambda run: Finished(run.record)).record
         score = (record["best_valid_result"] or {}).get(config["valid_metric"].lower(), math.nan)
         if not math.isfinite(score):
             raise UserError("There is no validation score. Check eval_step, and that the split validates.")
-        return {
-            **{key: record[key] for key in ("model", "best_valid_result", "test_result")},
-            "best_valid_score": score,
-            "valid_score_bigger": config["valid_metric_bigger"],
-            "record": record,
-        }
+        return _Trial(params, record, -score if config["valid_metric_bigger"] else score)
 
-    def _write(self) -> None:
-        write_csv(self.folder / "trials.csv", self.table())
-        if self.best_params is None:
-            (self.folder / "best.yaml").unlink(missing_ok=True)
-            return
-        record = self.best_record
+    def _as_yaml(self, best: _Trial) -> str:
+        record, metric = best.record, best.record["settings"]["valid_metric"]
         names = {key: record[key] for key in ("model", "dataset")}
         fixed = {key: value for key, value in self.fixed.items() if key not in (*names, "checkpoint_dir")}
-        plain = json.loads(json.dumps(names | fixed | self.best_params))
+        plain = json.loads(json.dumps(names | fixed | best.params))
         comment = (
-            f"# The best of {len(self.rows)} of {self.max_evals} trials under protocol {record['protocol']}: "
-            f"validation {record['settings']['valid_metric']} {self.best_score}.\n"
+            f"# The best of {len(self.rows)} of {self.total} trials under protocol {record['protocol']}: "
+            f"validation {metric} {record['best_valid_result'][metric.lower()]}.\n"
         )
-        write_text(self.folder / "best.yaml", comment + yaml.safe_dump(plain, sort_keys=False))
+        return comment + yaml.safe_dump(plain, sort_keys=False)
 
 
 def _check_budget(algo: str, max_evals: int | None) -> None:
@@ -177,15 +186,6 @@ def _check_budget(algo: str, max_evals: int | None) -> None:
         raise UserError(f"max_evals={max_evals}: it should be from 1 to {MAX_TRIALS:,}.")
 
 
-def _stored(path: Path) -> Record | None:
-    try:
-        record = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
-    getLogger().info("Reusing %s", path)
-    return record
-
-
 def _figures(record: Record) -> dict[str, Any]:
     return {
         "status": "ok",
@@ -194,7 +194,3 @@ def _figures(record: Record) -> dict[str, Any]:
         "checkpoint": record["checkpoint"],
         "error": "",
     }
-
-
-def _describe(params: Settings) -> str:
-    return ", ".join(f"{key}={value}" for key, value in params.items())

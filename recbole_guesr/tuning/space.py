@@ -6,6 +6,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from hyperopt import hp
 from recbole.config import Config
 
 from recbole_guesr.comparison.plan import COMMON_KEYS, Settings, variant_settings, warn_of_undone_variant
@@ -41,6 +42,14 @@ def grid(space: Space) -> list[Settings]:
     if (size := math.prod(map(len, axes))) > MAX_TRIALS:
         raise UserError(f"The grid has {size:,} points, over the limit of {MAX_TRIALS:,}. Use --algo=bayes.")
     return [as_settings(space, dict(zip(space, values, strict=True))) for values in product(*axes)]
+
+
+def for_hyperopt(space: Space) -> dict[str, Any]:
+    """The file's kinds are named after hyperopt's."""
+    return {
+        key: hp.choice(key, values) if kind == "choice" else getattr(hp, kind)(key, *map(float, values))
+        for key, (kind, values) in space.items()
+    }
 
 
 def as_settings(space: Space, point: Settings) -> Settings:

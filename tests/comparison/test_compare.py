@@ -1,5 +1,6 @@
 import base64
 import csv
+import errno
 import logging
 import re
 from html.parser import HTMLParser
@@ -8,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from recbole.model.general_recommender.bpr import BPR
 
-from recbole_guesr import UserError, compare, train
+from recbole_guesr import UserError, compare, files, train
 from recbole_guesr.cli import main
 from recbole_guesr.comparison import outcomes
 from recbole_guesr.comparison import runs as series
@@ -43,7 +45,9 @@ def trained(monkeypatch, no_report):
     """The model and seed of each run that was really trained."""
     calls, run = [], series.run
     monkeypatch.setattr(
-        series, "run", lambda config: calls.append((config["model"], config["seed"])) or run(config)
+        series,
+        "run",
+        lambda config, hook: calls.append((config["model"], config["seed"])) or run(config, hook),
     )
     return calls
 
@@ -174,11 +178,75 @@ def test_failed_model_gets_a_row_and_users_text_stays_text():
     assert r"\textbackslash{}input\{z\}" in latex
 
 
-def test_no_finished_run_is_an_error_and_leaves_no_stale_table(no_report):
+def tables():
+    return {path.name: path.read_bytes() for path in Path("comparison").glob("*.*")}
+
+
+def test_no_finished_run_is_an_error_and_keeps_the_earlier_tables(no_report):
     compare("Pop", **QUICK)
+    before = tables()
     with pytest.raises(UserError, match=r"No run finished\. Broken: RuntimeError"):
         compare([Broken], **QUICK)
-    assert sorted(path.name for path in Path("comparison").glob("*.*")) == ["results.csv"]
+    assert tables() == before
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(torch, "save"), (np, "savez_compressed"), (files.os, "fsync")], ids=repr
+)
+def test_a_full_disk_stops_the_call_and_loses_nothing(owner, name, trained, monkeypatch):
+    def full(*_args, **_kwargs):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    compare("Pop", **QUICK)
+    before = tables()
+    with monkeypatch.context() as disk:
+        disk.setattr(owner, name, full)
+        for models in ("Pop,BPR,ItemKNN", "Pop") if name == "fsync" else ("Pop,BPR,ItemKNN",):
+            with pytest.raises(UserError, match=r"No space left on device.*same command"):
+                compare(models, **QUICK)
+    assert tables() == before
+    assert compare("Pop,BPR", **QUICK)["status"].tolist() == ["ok", "ok"]
+    assert [model for model, _ in trained] == ["Pop", "BPR", "BPR"]
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:500])])
+def test_run_whose_checkpoint_is_gone_is_trained_again(spoil, trained):
+    spoil(Path(compare("Pop", **QUICK)["checkpoint"][0]))
+    assert torch.load(compare("Pop", **QUICK)["checkpoint"][0])["config"]["model"] == "Pop"
+    assert len(trained) == 2
+
+
+def test_moved_output_is_reused_and_names_its_checkpoints_new_place(trained):
+    name = Path(compare("Pop", **QUICK)["checkpoint"][0]).name
+    Path("comparison").rename("moved")
+    assert Path(compare("Pop", output="moved", **QUICK)["checkpoint"][0]) == Path("moved/saved", name)
+    assert len(trained) == 1
+
+
+def test_redefined_class_gets_its_own_result(trained):
+    def defined(sign):
+        class Mine(BPR):
+            def calculate_loss(self, interaction):
+                return sign * super().calculate_loss(interaction)
+
+        return Mine
+
+    settings = QUICK | {"learning_rate": 0.1}
+    first, again, edited = (compare([defined(sign)], **settings)["ndcg@10"][0] for sign in (1, 1, -1))
+    assert first == again != edited == train(defined(-1), **settings)["test_result"]["ndcg@10"]
+    assert len(trained) == 2
+
+
+def test_data_that_changes_between_two_runs_stops_the_call_and_is_not_stored(data, no_report, monkeypatch):
+    original, save = data.read_text(), outcomes.save
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setattr(
+            outcomes, "save", lambda *args: (save(*args), write_dataset(rows_of(walks(seed=1))))
+        )
+        with pytest.raises(UserError, match="shop changed between two runs"):
+            compare("Pop,BPR", **QUICK)
+    data.write_text(original)
+    assert compare("Pop,BPR", **QUICK)["ndcg@10"][1] == train("BPR", **QUICK)["test_result"]["ndcg@10"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from recbole_guesr.comparison.outcomes import Finished, Outcome
+from recbole_guesr.comparison.report import formats
 from recbole_guesr.comparison.report import table as tables
 from recbole_guesr.comparison.significance import holm, paired_p, pairwise_tests
 from recbole_guesr.comparison.standings import Standings
@@ -87,14 +88,14 @@ def test_table_shows_mean_spread_time_and_marks():
     rising = [finished([value, value + 0.2], curve=(0.1, 0.2), epochs=2) for value in (0.4, 0.6)]
     table = tables.make_table(standings_of(A=rising, B=[finished([0.6, 0.2])] * 2))
     rows = [
-        [cell.strip() for cell in line.split("|")[1:-1]] for line in tables.markdown(table).splitlines()[4:6]
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in formats.markdown(table).splitlines()[4:6]
     ]
     # The users differ by -.1 and .5, so t = 2/3 with one degree of freedom.
     assert rows == [
         ["A †", "**0.6000** ± 0.1414", "-", "8.0 s"],
         ["B", "<u>0.4000</u> ± 0.0000", "0.626", "7.0 s"],
     ]
-    assert r"A \dag{} & \textbf{0.6000} {\scriptsize $\pm$ 0.1414} & - & 8.0 s \\" in tables.latex(table)
+    assert r"A \dag{} & \textbf{0.6000} {\scriptsize $\pm$ 0.1414} & - & 8.0 s \\" in formats.latex(table)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -89,11 +90,75 @@ def test_a_finished_run_is_only_reported():
     assert train(resume="saved", epochs=99) == first
 
 
+def test_a_higher_stopping_step_takes_an_early_stop_on_from_its_last_weights():
+    settings = SETTINGS | {"epochs": 9, "embedding_size": 4}
+    assert len(train("BPR", "shop", stopping_step=0, **settings)["epoch_seconds"]) < 5
+    resumed = train(resume="saved", stopping_step=9)
+    whole = train("BPR", "shop", checkpoint_dir="whole", stopping_step=9, **settings)
+    assert outcome(resumed) == outcome(whole)
+    assert train(resume="saved", stopping_step=9) == resumed
+
+
+@pytest.mark.parametrize(
+    ("model", "first", "change", "cause"),
+    [
+        ("BPR", {"epochs": 2}, {"epochs": 1}, "comes too late"),
+        ("BPR", {"epochs": 2}, {"stopping_step": 99}, "Raise --epochs"),
+        ("BPR", {"epochs": 50, "stopping_step": 1}, {"stopping_step": 0}, "from --stopping_step=2 up"),
+        ("Pop", {}, {"epochs": 2}, "does not learn by epochs"),
+        ("GUESR", {"epochs": 1, "weight_decay": 0.3}, {"weight_decay": "auto"}, r"0\.3, not 'auto'"),
+    ],
+)
+def test_a_change_that_cannot_take_effect_is_refused_with_its_cause(model, first, change, cause):
+    record = train(model, "shop", **SETTINGS | first)
+    with pytest.raises(UserError, match=cause):
+        train(resume="saved", **change)
+    assert train(resume="saved") == record
+
+
+@pytest.mark.parametrize("more", [{"weight_decay": "auto"}, {"refit": True}, {"topk": 10}])
+def test_the_very_same_command_can_be_repeated(more):
+    command = SETTINGS | {"epochs": 1, "resume": "saved"} | more
+    assert train("GUESR", "shop", **command) == train("GUESR", "shop", **command)
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_run_that_is_still_going_cannot_be_resumed(resumed, monkeypatch):
+    expected = outcome(train("BPR", "shop", checkpoint_dir="whole", **SETTINGS))
+    if resumed:
+        train("BPR", "shop", **SETTINGS | {"epochs": 2})
+    validate = Trainer._valid_epoch
+
+    def resume_meanwhile(*args, **kwargs):
+        with pytest.raises(UserError, match="still going"):
+            train(resume="saved")
+        return validate(*args, **kwargs)
+
+    monkeypatch.setattr(Trainer, "_valid_epoch", resume_meanwhile)
+    assert outcome(train("BPR", "shop", resume="saved", **SETTINGS)) == expected
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_lost_checkpoint_is_named_before_any_training(finished, monkeypatch):
+    fail_on_call(monkeypatch, Trainer, "_valid_epoch", 0 if finished else 3, KeyboardInterrupt)
+    with suppress(KeyboardInterrupt):
+        train("BPR", "shop", **SETTINGS)
+    (checkpoint,) = Path("saved").glob("*.pth")
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
+    with pytest.raises(UserError, match=r"\.pth is truncated or damaged"):
+        train(resume="saved")
+    checkpoint.unlink()
+    with pytest.raises(UserError, match=r"\.pth is missing"):
+        train(resume="saved")
+
+
 def test_a_refitted_model_is_never_tested():
     first = train("GUESR", "shop", **SETTINGS)
     refitted = train(resume="saved", refit=True)
     assert refitted == first | {"refit": refitted["refit"]}
-    assert train(resume="saved", epochs=9) == refitted
+    with pytest.raises(UserError, match=r"epochs=9 can have no effect.*was refitted"):
+        train(resume="saved", epochs=9)
+    assert train(resume="saved") == refitted
 
 
 def test_changed_data_or_settings_are_refused():
@@ -101,7 +166,7 @@ def test_changed_data_or_settings_are_refused():
     with pytest.raises(UserError, match=r"ran with learning_rate=0\.001, not 0\.5"):
         train(resume="saved", learning_rate=0.5)
     write_dataset(rows_of(walks(seed=1)))
-    with pytest.raises(UserError, match="have changed"):
+    with pytest.raises(UserError, match="has changed"):
         train(resume="saved")
 
 
@@ -150,3 +215,26 @@ def test_recbole_opens_a_checkpoint_of_format_1_with_the_scores_that_it_had(firs
     monkeypatch.setattr(sys, "argv", [""])
     config, model, *_, test = load_data_and_model(str(*Path("saved").glob("*.pth")))
     assert Trainer(config, model).evaluate(test, load_best_model=False)["ndcg@10"] == 0.8081
+
+
+def released_run(name):
+    """Written by release 0.1.0, beside a shop.source.json, which its digest of the data covered."""
+    Path("dataset/shop/shop.source.json").write_text("{}")
+    shutil.copy("dataset/shop/shop.inter", "dataset/shop/shop.inter.bak")
+    shutil.copytree(Path(__file__).with_name("released") / name, "saved")
+
+
+def test_an_interrupted_run_of_the_release_goes_on_to_the_scores_that_it_would_have_had():
+    released_run("interrupted")
+    scores = [point["score"] for point in train(resume="saved", weight_decay="auto")["valid_curve"]]
+    assert scores == pytest.approx([0.7823, 0.7988, 0.822, 0.8313], abs=0.01)
+
+
+def test_an_early_stop_of_the_release_is_reported_and_cannot_go_on():
+    released_run("stopped")
+    assert train(resume="saved")["best_valid_result"]["ndcg@10"] == 0.2018
+    with pytest.raises(UserError, match="kept no state"):
+        train(resume="saved", stopping_step=5)
+    Path("dataset/shop/shop.item").write_text("item_id:token\n")
+    with pytest.raises(UserError, match="has changed"):
+        train(resume="saved")

@@ -1,15 +1,17 @@
+import errno
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+import torch
 import yaml
 
 from recbole_guesr import UserError, register, train, tune
 from recbole_guesr.cli import main
+from recbole_guesr.comparison import runs
 from recbole_guesr.training.configuration import configure
-from recbole_guesr.tuning import search as tuning
 from recbole_guesr.tuning.space import check_space, choose_space, grid
 from tests.support import rows_of, walks, write_dataset
 
@@ -25,14 +27,16 @@ def trainer(monkeypatch):
     """Stands in for training: `score(config)` validates, and the test ranks trials the other way round."""
     fake = SimpleNamespace(configs=[], score=lambda config: 0.5)
 
-    def run(config):
+    def run(config, before_training):
+        before_training()
         score, metric = fake.score(config), config["valid_metric"].lower()
         fake.configs.append(config)
         record = {key: config[key] for key in ("model", "dataset", "protocol")}
         record |= {"best_valid_result": {metric: score}, "test_result": {metric: -score}, "best_epoch": 1}
         return SimpleNamespace(record=record | {"checkpoint": "x.pth", "settings": {"valid_metric": metric}})
 
-    monkeypatch.setattr(tuning, "train_alone", run)
+    torch.save({}, "x.pth")
+    monkeypatch.setattr(runs, "run", run)
     return fake
 
 
@@ -115,13 +119,43 @@ def test_bad_combination_fails_its_own_trial_only(trainer):
     assert "multiple of n_heads" in trials["error"][0]
 
 
-@pytest.mark.parametrize("algo", ["exhaustive", "random"])
-def test_search_with_no_score_is_an_error_and_leaves_no_best_yaml(algo, trainer):
+def no_score(_config):
+    return float("nan")
+
+
+def full_disk(config):
+    if config["epochs"] == 3:
+        raise OSError(errno.ENOSPC, "No space left on device")
+    return 0.1
+
+
+def changing_data(_config):
+    write_dataset(rows_of(walks(seed=1)))
+    return 0.1
+
+
+@pytest.mark.parametrize(
+    ("score", "budget", "message"),
+    [
+        (no_score, {}, "No trial finished"),
+        (no_score, {"algo": "random", "max_evals": 2}, "No trial finished"),
+        (full_disk, {}, "No space left on device"),
+        (changing_data, {}, "changed between two runs"),
+    ],
+)
+def test_failed_search_is_an_error_and_keeps_the_earlier_files(score, budget, message, trainer):
     search("epochs choice [1]")
-    trainer.score = lambda config: float("nan")
-    with pytest.raises(UserError, match="No trial finished"):
-        search("epochs choice [2]", algo=algo, max_evals=None if algo == "exhaustive" else 2)
-    assert not Path("tuning/best.yaml").exists()
+    before = {path: path.read_text() for path in Path("tuning").glob("*.*")}
+    trainer.score = score
+    with pytest.raises(UserError, match=message):
+        search("epochs choice [2,3]", **budget)
+    assert {path: path.read_text() for path in Path("tuning").glob("*.*")} == before
+
+
+def test_finished_search_replaces_the_earlier_best(trainer):
+    search("epochs choice [1]")
+    search("epochs choice [2,3]")
+    assert yaml.safe_load(Path("tuning/best.yaml").read_text())["epochs"] == 2
 
 
 def test_lists_and_whole_numbers_keep_their_types_through_hyperopt(trainer):
