@@ -25,8 +25,9 @@ from recbole.utils import case_study
 
 import recbole_guesr
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
+from recbole_guesr.serving.loading import DEFAULT_PROBES
 from recbole_guesr.serving.model_file import ModelFile, read_model_file
-from recbole_guesr.serving.recommender import DEFAULT_PROBES, Recommender
+from recbole_guesr.serving.recommender import Recommender
 from recbole_guesr.serving.retrieval import ApproximateIndex
 from recbole_guesr.training.configuration import configure
 from recbole_guesr.training.run import prepare

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from recbole_guesr.conversion.convert import convert
     from recbole_guesr.models.enhance import enhance
     from recbole_guesr.registration import register
-    from recbole_guesr.serving.recommender import load
+    from recbole_guesr.serving.loading import load
     from recbole_guesr.training.run import train
     from recbole_guesr.tuning.search import tune
 
@@ -24,7 +24,7 @@ _HOMES = {
     "compare": "recbole_guesr.comparison.compare",
     "convert": "recbole_guesr.conversion.convert",
     "enhance": "recbole_guesr.models.enhance",
-    "load": "recbole_guesr.serving.recommender",
+    "load": "recbole_guesr.serving.loading",
     "register": "recbole_guesr.registration",
     "train": "recbole_guesr.training.run",
     "tune": "recbole_guesr.tuning.search",

@@ -3,12 +3,12 @@
 import re
 
 _FORMULA_START = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+_PLAIN = re.compile(r"[\w.-]+")
 
 
 def spreadsheet_safe(text: str) -> str:
     """`text`, after an apostrophe if a spreadsheet would otherwise run it as a formula.
 
-    A plain negative number is no formula, and stays as it is.
+    Letters, digits, `_`, `-` and `.` alone can call nothing, so such a text stays as it is and still joins.
     """
-    return f"'{text}" if _FORMULA_START.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
+    return f"'{text}" if _FORMULA_START.match(text) and not _PLAIN.fullmatch(text) else text

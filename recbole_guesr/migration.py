@@ -1,6 +1,9 @@
-"""Bring the settings that an earlier release stored up to date."""
+"""Bring what an earlier release stored up to date. No other module knows of old files."""
 
+from pathlib import Path
 from typing import Any
+
+import torch
 
 # Settings that GUESR's first files lack, with the values under which those models were trained.
 _ADDED_TO_GUESR = {
@@ -24,3 +27,31 @@ def migrated_run(run: dict[str, Any]) -> dict[str, Any]:
         ran_with = ran_with or (run["record"] or {}).get("settings", settings)
         settings["weight_decay"] = ran_with["weight_decay"]
     return run | {"settings": settings}
+
+
+def migrated_section(checkpoint: dict[str, Any], section: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The part of a .pth that serves, from format 1 to format 2. Its "config" is a plain dict by now."""
+    if section["format_version"] > 1:
+        return section
+    settings, weights, model = checkpoint["config"], checkpoint["state_dict"], section["model"]
+    if settings["model"] not in ("GUESR", "UserKNN", "KMeansCF", "PCAGAKM", "GACF"):
+        model = {"family": "own", "class_name": settings["model"]}
+    elif model["family"] == "guesr":
+        model = model | {
+            "buckets": None,
+            "neighbours": weights["graph_layer.neighbours"],
+            "neighbour_weights": weights["graph_layer.weights"],
+        }
+    items, offsets = section["history_items"], section["history_offsets"]
+    added = {
+        # A run wrote its .resume first and its .json last.
+        "finished": path.with_suffix(".json").exists() or not path.with_suffix(".resume").exists(),
+        "saved_at": path.stat().st_mtime,
+        "exclude_seen": settings.get("exclude_seen") is not False,
+        "catalogue": None,
+        "history_times": None,
+        "history_ratings": None,
+        "filtered_items": items[:0],
+        "filtered_offsets": torch.zeros_like(offsets),
+    }
+    return added | section | {"format_version": 2, "model": model}

@@ -1,7 +1,9 @@
-"""Top-k lists from a block of scores."""
+"""From a block of scores to top-k lists: the one filter and the one order, in evaluation and in serving."""
 
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,14 +21,104 @@ class Lists(NamedTuple):
     items: Tensor
 
 
+@dataclass(frozen=True)
+class Filter:
+    """What a block of queries may not be given.
+
+    Attributes:
+        hidden: pairs of a query's row and an item, such as one that it has seen.
+        excluded: the items that no query gets. The padding item belongs among them.
+        allowed: the only items that any query may get, in ascending order; None for all.
+        confined: the only items that a query may get, by its row.
+    """
+
+    hidden: Pairs | None = None
+    excluded: Tensor = field(default_factory=lambda: torch.tensor([0]))
+    allowed: Tensor | None = None
+    confined: dict[int, Tensor] = field(default_factory=dict)
+
+    def __getitem__(self, rows: np.ndarray) -> "Filter":
+        """The filter of some of the queries, whose `rows` ascend."""
+        confined = {new: self.confined[old] for new, old in enumerate(rows.tolist()) if old in self.confined}
+        if self.hidden is None:
+            return replace(self, confined=confined)
+        owners, items = (each.numpy() for each in self.hidden)
+        kept = np.isin(owners, rows)
+        hidden = torch.from_numpy(rows.searchsorted(owners[kept])), torch.from_numpy(items[kept])
+        return replace(self, hidden=hidden, confined=confined)
+
+    def hide(self, scores: Tensor, value: float = -torch.inf) -> Tensor:
+        """Put `value` in place of the scores of all that may not be given. [..., n, items] -> the same."""
+        scores[..., self.excluded] = value
+        if self.hidden is not None:
+            scores[..., self.hidden[0], self.hidden[1]] = value
+        if self.allowed is not None:
+            _keep_only(scores, self.allowed, value)
+        for row, items in self.confined.items():
+            _keep_only(scores[..., row, :], items, value)
+        return scores
+
+    def best(self, scores: Tensor, k: int) -> Lists:
+        """The top k of `scores` [n, items], which this overwrites."""
+        if self.allowed is None:
+            return top_k(self.hide(scores), k)
+        values, places = top_k(replace(self, allowed=None).hide(scores).index_select(1, self.allowed), k)
+        return Lists(values, self.allowed[places])
+
+    def best_of(self, candidates: Tensor, scores: Tensor, k: int) -> Lists:
+        """The top k of each query's own `candidates`, which ascend, by their `scores`. Both [n, m]."""
+        items = candidates.numpy()
+        barred = np.isin(items, self.excluded)
+        if self.hidden is not None:
+            rows = np.arange(len(items))[:, None]
+            barred |= np.isin(rows << 32 | items, self.hidden[0] << 32 | self.hidden[1])
+        if self.allowed is not None:
+            barred |= ~np.isin(items, self.allowed)
+        for row, own in self.confined.items():
+            barred[row] |= ~np.isin(items[row], own)
+        values, places = top_k(scores.masked_fill(torch.from_numpy(barred), -torch.inf), k)
+        return Lists(values, candidates.gather(1, places))
+
+
+def _keep_only(scores: Tensor, items: Tensor, value: float) -> None:
+    kept = scores[..., items]
+    scores.fill_(value)[..., items] = kept
+
+
 def top_k(scores: Tensor | Lists, k: int) -> Lists:
     """The best min(k, items) scores of each row and their columns. [B, items] -> [B, k], [B, k].
+
+    Of equal scores the lower column comes first, so a shorter list is the start of a longer one.
+    """
+    if isinstance(scores, Lists):
+        return Lists(scores.scores[:, :k], scores.items[:, :k])
+    values, columns = _largest(scores, k + 1)
+    tied = (values[:, 1:] == values[:, :-1]) & (values[:, 1:] > -torch.inf)
+    values, columns = values[:, :k], columns[:, :k]
+    if not tied.any():
+        return Lists(values, columns)
+    if k < scores.shape[1] and len(rows := tied[:, -1].nonzero().flatten()):
+        columns[rows] = _settle_last_places(scores[rows], values[rows], columns[rows])
+    columns, order = columns.sort()
+    values, order = values.gather(1, order).sort(descending=True, stable=True)
+    return Lists(values, columns.gather(1, order))
+
+
+def _settle_last_places(scores: Tensor, values: Tensor, columns: Tensor) -> Tensor:
+    """Where a tie runs past the end of a list, give its places to its lowest columns. -> [B, k]."""
+    bar, k = values[:, -1:], values.shape[1]
+    earliness = torch.arange(scores.shape[1], 0, -1, dtype=torch.int32, device=scores.device)
+    lowest = _largest((scores == bar) * earliness, k).items
+    places = torch.arange(k, device=scores.device) - (values != bar).sum(1, keepdim=True)
+    return torch.where(places < 0, columns, lowest.gather(1, places.clamp(min=0)))
+
+
+def _largest(scores: Tensor, k: int) -> Lists:
+    """`top_k`, with ties in any order.
 
     The k best scores lie in the k groups of columns with the largest maxima. Taking maxima is
     vectorised and `torch.topk` is not, so on a large catalogue it only sees those groups.
     """
-    if isinstance(scores, Lists):
-        return Lists(scores.scores[:, :k], scores.items[:, :k])
     width = scores.shape[1]
     groups = width // _GROUP_SIZE
     if groups < 4 * k:

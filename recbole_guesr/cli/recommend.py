@@ -1,20 +1,21 @@
-"""Print recommendations from a model file, as CSV."""
+"""Give recommendations from a model file, as CSV, Parquet or JSON Lines."""
 
 import csv
-import io
 import os
 import sys
 import warnings
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from recbole_guesr.cells import spreadsheet_safe
+from recbole_guesr.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model_file", metavar="MODEL.pth", help="saved by `train`, for GUESR or a KNN model")
+    parser.add_argument(
+        "paths", nargs="+", metavar="MODEL", help="a .pth; of a folder or several, the newest finished model"
+    )
     ids: dict[str, Any] = {"type": _split_ids, "action": "extend", "metavar": "IDS"}
     query = parser.add_mutually_exclusive_group(required=True)
     query.add_argument("--users", **ids, help="for these known users")
@@ -22,42 +23,56 @@ def add_arguments(parser: ArgumentParser) -> None:
     query.add_argument("--history", **ids, help="for someone new who had these items, oldest first")
     query.add_argument("--similar_to", **ids, help="the items most like each of these")
     parser.add_argument("--k", type=int, help="the length of each list (default: 10)")
-    parser.add_argument("--exclude_seen", type=str.lower, choices=("true", "false"), help="default: true")
+    parser.add_argument(
+        "--exclude_seen", type=str.lower, choices=("true", "false"), help="default: as trained"
+    )
     for name, effect in {"allow": "recommend only these items", "exclude": "never these items"}.items():
         parser.add_argument(f"--{name}", **ids, help=effect)
         parser.add_argument(
-            f"--{name}_file", dest=name, type=_read_ids, action="extend", metavar="FILE", help="one id a line"
+            f"--{name}_file", type=Path, action="append", metavar="FILE", help="one id a line"
         )
+    parser.add_argument("--output", type=Path, metavar="FILE", help="a .csv, .parquet or .jsonl to write")
+    parser.add_argument("--model", dest="model_class", metavar="MODULE.CLASS", help="your own subclass")
     parser.add_argument("--index", choices=("exact", "approximate"), help="approximate may miss items")
     parser.add_argument("--probes", type=int, help="cells that the approximate index searches")
     parser.epilog = """IDS are separated by commas. Quote an id that holds one: --users='"Lee, A",bo'."""
 
 
 def run(options: Namespace) -> None:
-    from recbole_guesr.serving.recommender import COLUMNS, load
+    from recbole_guesr.serving.list_files import WRITERS, write_csv, write_lists
+    from recbole_guesr.serving.loading import load
 
-    model = load(options.model_file, **_given(options, "index", "probes"))
-    with warnings.catch_warnings(record=True) as skipped:
+    if options.output and options.output.suffix.lower() not in WRITERS:
+        raise UserError(f"--output={options.output}: its name should end in {', '.join(WRITERS)}.")
+    if options.similar_to is not None and options.exclude_seen:
+        raise UserError("--exclude_seen does not apply to --similar_to.")
+    with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
-        tables = _ask(model, options)
-    for warning in skipped:
-        print(f"warning: {warning.message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        tables = _ask(load(options.paths, **_given(options, "index", "probes", "model_class")), options)
+    if options.output:
+        write_lists(tables, options.output)
+        return
     try:
-        _write([COLUMNS])
-        for table in tables:
-            queries, items = (map(spreadsheet_safe, table[name].tolist()) for name in ("query", "item_id"))
-            scores = (f"{score:.7g}" for score in table["score"].tolist())
-            _write(zip(queries, table["rank"].tolist(), items, scores, strict=True))
-    except BrokenPipeError:
-        # The reader has had enough, as `head` does. Python would report the pipe again on exit.
+        write_csv(tables, sys.stdout.buffer)
+    except OSError as error:
+        # Python would try the rest again on exit, and report that too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # the reader has had enough, as `head` does
+            raise UserError(f"The output is incomplete: {error.strerror}.") from error
 
 
 def _ask(model: Any, options: Namespace) -> Iterable[Any]:
+    from recbole_guesr.serving.list_files import read_ids
+
     rules = _given(options, "k", "allow", "exclude")
+    for name in ("allow", "exclude"):
+        for path in getattr(options, f"{name}_file") or ():
+            rules[name] = rules.get(name, []) + read_ids(path, set(model.item_ids))
     if options.similar_to is not None:
         return [model.similar_items(options.similar_to, **rules)]
-    rules["exclude_seen"] = options.exclude_seen != "false"
+    if options.exclude_seen:
+        rules["exclude_seen"] = options.exclude_seen == "true"
     if options.all:
         return model.recommend_all(**rules)
     return [model.recommend(options.users, history=options.history, **rules)]
@@ -67,25 +82,6 @@ def _given(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
 
 
-def _write(rows: Iterable[Iterable[Any]]) -> None:
-    """In UTF-8, whatever the terminal's encoding: any id must fit."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    sys.stdout.buffer.write(text.getvalue().encode())
-    sys.stdout.buffer.flush()
-
-
 def _split_ids(text: str) -> list[str]:
     rows = csv.reader(text.splitlines(), skipinitialspace=True)
     return [cell.strip() for row in rows for cell in row if cell.strip()]
-
-
-def _read_ids(path: str) -> list[str]:
-    try:
-        return [
-            line.strip() for line in Path(path).read_text(encoding="utf-8-sig").splitlines() if line.strip()
-        ]
-    except (OSError, UnicodeError) as error:
-        raise ArgumentTypeError(
-            f"cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8 text')}"
-        ) from error

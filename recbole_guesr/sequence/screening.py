@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from recbole_guesr.compiled import ZERO, kernel, memory_of, read
-from recbole_guesr.ranking import Lists, Pairs
+from recbole_guesr.ranking import Filter, Lists, Pairs
 from recbole_guesr.sequence.fused_softmax import attend_row
 from recbole_guesr.sequence.precision import product_dtype
 
@@ -31,26 +31,21 @@ class Screen:
         rounding = 1.6 * torch.finfo(coarse.dtype).eps + vectors.shape[1] * torch.finfo(torch.float32).eps
         self.error = rounding * self.vectors.norm(dim=1).max()
 
-    def best(self, queries: Tensor, hidden: Pairs, k: int, excluded: Tensor | int = 0) -> Lists:
-        """Each query's top k. [interests, n, d] -> [n, k].
-
-        The `hidden` pairs of query and item are left out, and the `excluded` items for every query.
-        """
-        n, (rows, items) = queries.shape[1], hidden
-        lists = Lists(torch.empty(n, k), torch.empty(n, k, dtype=torch.int64))
+    def best(self, queries: Tensor, rules: Filter | Pairs, k: int) -> Lists:
+        """As `rules.best` of every exact score. Bare pairs are hidden. [interests, n, d] -> [n, k]."""
+        n, rules = queries.shape[1], rules if isinstance(rules, Filter) else Filter(rules)
+        lists = Lists(queries.new_empty(n, k), torch.empty(n, k, dtype=torch.int64))
         step = max(_PRODUCTS_AT_ONCE // (len(queries) * len(self.coarse)), _FEWEST_AT_ONCE)
         for start in range(0, n, step):
-            block, own = slice(start, start + step), (rows >= start) & (rows < start + step)
-            found = Lists(lists.scores[block], lists.items[block])
-            self._fill(found, queries[:, block], (rows[own] - start, items[own]), excluded)
+            block, own = slice(start, start + step), rules[np.arange(n)[start : start + step]]
+            self._fill(Lists(lists.scores[block], lists.items[block]), queries[:, block], own)
         lists.scores[lists.scores == _HIDDEN] = -torch.inf
         return lists
 
-    def _fill(self, lists: Lists, queries: Tensor, hidden: Pairs, excluded: Tensor | int) -> None:
+    def _fill(self, lists: Lists, queries: Tensor, rules: Filter) -> None:
         interests = torch.cat([queries[:1], queries[:1] + queries[1:]])
-        products = interests.to(self.coarse.dtype) @ self.coarse.T
-        products[:, :, excluded] = products[:, :, len(self.vectors) :] = _HIDDEN
-        products[:, hidden[0], hidden[1]] = _HIDDEN
+        products = rules.hide(interests.to(self.coarse.dtype) @ self.coarse.T, _HIDDEN)
+        products[:, :, len(self.vectors) :] = _HIDDEN
         errors = self.error * interests.norm(dim=2).amax(dim=0)
         _rank(*map(memory_of, (products, errors, queries.contiguous(), self.vectors, *lists)))
 
@@ -72,12 +67,12 @@ def _rank(
 
 @kernel
 def _keep_best(values: NDArray, labels: NDArray, best: NDArray, best_labels: NDArray) -> None:
-    """Fill `best` with the largest values, the largest first, and then with `_HIDDEN`."""
+    """Fill `best` with the largest values, in the order of `top_k`, and then with `_HIDDEN`."""
     best[:], best_labels[:] = _HIDDEN, 0
     for index, value in enumerate(values):
-        if value > best[-1]:
+        if value >= best[-1] and (value, -labels[index]) > (best[-1], -best_labels[-1]):
             place = len(best) - 1
-            while place and value > best[place - 1]:
+            while place and (value, -labels[index]) > (best[place - 1], -best_labels[place - 1]):
                 best[place], best_labels[place] = best[place - 1], best_labels[place - 1]
                 place -= 1
             best[place], best_labels[place] = value, labels[index]
@@ -112,13 +107,15 @@ def _reaching(products: NDArray, row: int, maxima: NDArray, bar: np.float32, fou
 
 @kernel
 def _score(queries: NDArray, row: int, vectors: NDArray, items: NDArray) -> NDArray:
-    products = np.empty((1, len(queries), len(items)), np.float32)
+    # A vectorised loop rounds its last few entries in another way, which would part equal items.
+    width = len(items) + -len(items) % _VECTOR_LANES
+    products = np.zeros((1, len(queries), width), np.float32)
     for interest in range(len(queries)):
         for place, item in enumerate(items):
             total = ZERO
             for column in range(vectors.shape[1]):
                 total += queries[interest, row, column] * vectors[item, column]
             products[0, interest, place] = total
-    work = np.empty((len(queries) + 2, len(items)), np.float32)
+    work = np.empty((len(queries) + 2, width), np.float32)
     attend_row(products, 0, work[0], work[2:], work[1])
-    return work[0] + products[0, 0]
+    return (work[0] + products[0, 0])[: len(items)]

@@ -3,28 +3,42 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_guesr.ranking import Lists
+from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.scoring import score_catalogue, to_queries
 from recbole_guesr.serving.model_file import ModelFile
-from recbole_guesr.serving.queries import Filter, Queries
+from recbole_guesr.serving.queries import Queries
 
 if TYPE_CHECKING:
     from recbole_guesr.sequence.screening import Screen
 
 
-class GUESRScorer:
+class Cosines:
+    """Similar items, for a scorer that has item vectors."""
+
+    item_vectors: Tensor
+
+    def similarities(self, queries: Queries) -> Tensor:
+        """The cosine of each query's one item with every item. -> [n, items]."""
+        items = torch.from_numpy(queries.items)
+        return (self.item_vectors[items] / self._norms[items, None] @ self.item_vectors.T).div_(self._norms)
+
+    @cached_property
+    def _norms(self) -> Tensor:
+        return self.item_vectors.norm(dim=1).clamp(min=1e-12)
+
+
+class GUESRScorer(Cosines):
     def __init__(self, file: ModelFile) -> None:
         state = file.model
         # The first weights are overwritten, and drawing them must not move the caller's random stream.
         with torch.random.fork_rng(devices=[]):
             self.network = InterestNetwork(**state["arguments"]).eval()
-        self.network.load_state_dict(state["network"])
-        self.item_vectors, self.user_vectors = state["items"].detach(), state["users"].detach()
+        self.network.load_state_dict(state["network"], assign=True)
+        self.item_vectors, self.user_vectors = state["items"], state["users"]
         self.max_length = state["max_length"]
         if (len(self.user_vectors), len(self.item_vectors)) != (
             len(file.user_ids) + 1,
@@ -43,22 +57,11 @@ class GUESRScorer:
         return score_catalogue(to_queries(*self.encode(queries)), self.item_vectors)
 
     def screened(self, queries: Queries, rules: Filter, k: int) -> Lists:
-        """The exact top k, for rules with no `allowed` items."""
-        rows, items = (queries.owners(), queries.items) if rules.exclude_seen else np.zeros((2, 0), np.int64)
-        seen = torch.from_numpy(rows), torch.from_numpy(items)
-        return self._screen.best(to_queries(*self.encode(queries)), seen, k, torch.from_numpy(rules.excluded))
-
-    def similarities(self, queries: Queries) -> Tensor:
-        """The cosine of each query's one item with every item. -> [n, items]."""
-        items = torch.from_numpy(queries.items)
-        return (self.item_vectors[items] / self._norms[items, None] @ self.item_vectors.T).div_(self._norms)
+        """The exact top k, without an exact score for every item."""
+        return self._screen.best(to_queries(*self.encode(queries)), rules, k)
 
     @cached_property
     def _screen(self) -> "Screen":
         from recbole_guesr.sequence.screening import Screen  # imports numba
 
         return Screen(self.item_vectors)
-
-    @cached_property
-    def _norms(self) -> Tensor:
-        return self.item_vectors.norm(dim=1).clamp(min=1e-12)

@@ -1,70 +1,176 @@
-"""Read the part of a checkpoint that stands alone. Nothing in the file is ever run."""
+"""The section of a checkpoint that stands alone: writing it, choosing a file, and reading it back."""
 
 import json
+import sys
+import warnings
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from recbole_guesr.data.interactions import Histories
+from recbole_guesr.data.interactions import Catalogue, Data, Histories, Interactions
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.checkpoints import load_checkpoint
-from recbole_guesr.models.standalone import FORMAT_VERSION, SECTION
-from recbole_guesr.registration import register
+from recbole_guesr.migration import migrated, migrated_section
+from recbole_guesr.serving.archive import StandIn, read_archive
 
+SECTION = "model_file"
+# docs/serving.md describes the format. To raise this, add a step to `migrated_section`.
+FORMAT_VERSION = 2
 _SERVED = "Files of GUESR, UserKNN, KMeansCF, PCAGAKM and GACF can recommend."
+
+Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
+
+
+class _NotServed(UserError):
+    """A whole file of another kind."""
+
+
+def data_entries(data: Data, n_items: int, trained: np.ndarray, filtered_out: Histories) -> dict[str, Any]:
+    """The entries that no epoch changes. The first `n_items` of the catalogue are those that are scored."""
+    rows, catalogue = data.interactions, data.catalogue
+    described = json.dumps([catalogue.ids[n_items:], catalogue.titles, catalogue.categories])
+    arrays = {
+        "catalogue": np.frombuffer(bytearray(zlib.compress(described.encode(), 1)), np.uint8),
+        "history_items": rows.items.astype(np.int32),
+        "history_offsets": rows.histories().offsets,
+        "history_times": rows.times,
+        "history_ratings": rows.ratings,
+        "history_trained": trained,
+        "filtered_items": filtered_out.items.astype(np.int32),
+        "filtered_offsets": filtered_out.offsets,
+    }
+    # One string loads many times faster than a list of a million.
+    ids = {"user_ids": json.dumps(rows.user_ids), "item_ids": json.dumps(catalogue.ids[:n_items])}
+    return ids | {name: None if each is None else torch.from_numpy(each) for name, each in arrays.items()}
 
 
 @dataclass(frozen=True)
 class ModelFile:
     """User and item n have the ids `user_ids[n - 1]` and `item_ids[n - 1]`; number 0 is padding.
 
-    `trained` says which entries of `histories.items` the model was trained on.
+    Attributes:
+        histories: every row's item. `trained` says which of them the model was trained on.
+        filtered_out: the items of each user's rows that a filter dropped.
+        model: what the model's `serving_state` gave.
+        settings, weights, other: the checkpoint's config, state dict and other parameters.
+        section: every entry, as it is stored.
     """
 
     user_ids: list[str]
     item_ids: list[str]
     histories: Histories
     trained: np.ndarray
+    filtered_out: Histories
     model: dict[str, Any]
+    settings: dict[str, Any]
+    weights: dict[str, Tensor]
+    other: dict[str, Any]
+    section: dict[str, Any]
 
     def __post_init__(self) -> None:
+        for items, offsets in (self.histories, self.filtered_out):
+            if not (
+                len(offsets) == len(self.user_ids) + 2
+                and offsets[0] == 0
+                and offsets[-1] == len(items)
+                and (np.diff(offsets) >= 0).all()
+                and 0 < items.min(initial=1) <= items.max(initial=1) <= len(self.item_ids)
+                and len(self.trained) == len(self.histories.items)
+            ):
+                raise ValueError("its histories do not fit its ids")
+
+    def data(self) -> Data:
+        """The rows and the catalogue. Plain lists need neither, so they are unpacked only here."""
         items, offsets = self.histories
-        if not (
-            len(offsets) == len(self.user_ids) + 2
-            and offsets[0] == 0
-            and offsets[-1] == len(items) == len(self.trained)
-            and (np.diff(offsets) >= 0).all()
-            and 0 < items.min() <= items.max() <= len(self.item_ids)
-        ):
-            raise ValueError("its histories do not fit its ids")
+        packed, times, ratings = (
+            None if self.section[name] is None else self.section[name].numpy()
+            for name in ("catalogue", "history_times", "history_ratings")
+        )
+        added, titles, categories = [], [""] * len(self.item_ids), [()] * len(self.item_ids)
+        if packed is not None:
+            added, titles, categories = json.loads(zlib.decompress(packed))
+        users = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+        times = np.arange(len(items)) if times is None else times
+        return Data(
+            Interactions(self.user_ids, users, items.astype(np.int64), times, ratings),
+            Catalogue(self.item_ids + added, titles, list(map(tuple, categories))),
+        )
 
 
 def read_model_file(path: Path) -> ModelFile:
-    register()
-    section = _section(path, load_checkpoint(path))
-    if section["format_version"] > FORMAT_VERSION:
-        raise UserError(
-            f"{path} is a newer model file, of format version {section['format_version']}; this release "
-            f"reads up to version {FORMAT_VERSION}. Upgrade recbole-guesr."
+    checkpoint, section = _open(path, verify=True)
+    if not section["finished"]:
+        warnings.warn(
+            f"{path} is the best model so far of a run that had not finished: it was stopped, or is still "
+            "going. `recbole-guesr train --resume=FOLDER` finishes a stopped run.",
+            stacklevel=3,
         )
     return ModelFile(
         user_ids=json.loads(section["user_ids"]),
         item_ids=json.loads(section["item_ids"]),
         histories=Histories(section["history_items"].numpy(), section["history_offsets"].numpy()),
         trained=section["history_trained"].numpy(),
+        filtered_out=Histories(section["filtered_items"].numpy(), section["filtered_offsets"].numpy()),
         model=section["model"],
+        settings=checkpoint["config"],
+        weights=checkpoint["state_dict"],
+        other={key: value for key, value in checkpoint["other_parameter"].items() if key != SECTION},
+        section=section,
     )
 
 
-def _section(path: Path, checkpoint: Any) -> dict[str, Any]:
-    if not isinstance(checkpoint, dict) or not {"config", "state_dict"} <= checkpoint.keys():
-        raise UserError(f"{path} is not a model file: `recbole-guesr train` did not save it. {_SERVED}")
+def choose_file(given: Paths) -> Path:
+    """One file stands for itself. Of a folder's files, or of several, the newest finished one is taken."""
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | dict)
+    names: list[Any] = list(given) if several else [given]  # type: ignore[arg-type]
+    if not names or not all(isinstance(name, str | PathLike) for name in names):
+        raise UserError(f"path={given!r:.80}: it should be a file, a folder, or several of them.")
+    paths = list(map(Path, names))
+    if len(paths) == 1 and not paths[0].is_dir():
+        return paths[0]
+    files = [file for path in paths for file in (path.glob("[!.]*.pth") if path.is_dir() else [path])]
+    reasons = []
+    for file in sorted(files, key=_age):
+        try:
+            if _open(file)[1]["finished"]:
+                print(f"Using {file}, the newest finished model.", *reasons, sep="\n", file=sys.stderr)
+                return file
+            reasons.append(f"Passed over {file}: its run has not finished. Name it alone to use it anyway.")
+        except _NotServed:
+            reasons.append(f"Passed over {file}: it cannot recommend. {_SERVED}")
+    raise UserError("\n".join([f"There is no finished model in {', '.join(map(str, paths))}.", *reasons]))
+
+
+def _age(path: Path) -> tuple[float, float]:
+    """Copying changes a file's own time, so the time in it comes first."""
+    modified = saved = path.stat().st_mtime if path.exists() else np.inf
+    with suppress(UserError):
+        saved = _open(path)[1]["saved_at"]
+    return -saved, -modified
+
+
+def _open(path: Path, verify: bool = False) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The checkpoint, with its settings as a plain dict, and its section in the present format."""
+    checkpoint = read_archive(path, verify)
+    if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("config"), StandIn):
+        raise _NotServed(f"{path} is not a model file: `recbole-guesr train` did not save it. {_SERVED}")
+    settings = checkpoint["config"] = migrated(checkpoint["config"].state["final_config_dict"])
     section = (checkpoint.get("other_parameter") or {}).get(SECTION)
     if section is None:
-        raise UserError(
-            f"{path} is a checkpoint of {checkpoint['config']['model']}, with no ids or histories. {_SERVED} "
+        raise _NotServed(
+            f"{path} is a checkpoint of {settings['model']}, with no ids or histories. {_SERVED} "
             "RecBole's load_data_and_model opens this one, with its data set."
         )
-    return section
+    if section["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{path} is a newer model file, of format version {section['format_version']}; this release "
+            f"reads up to version {FORMAT_VERSION}. Upgrade recbole-guesr."
+        )
+    return checkpoint, migrated_section(checkpoint, section, path)

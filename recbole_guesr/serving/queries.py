@@ -1,4 +1,4 @@
-"""A block of queries, the items that they may not be given, and the exact top k."""
+"""A block of queries, and its exact top k."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from recbole_guesr.data.interactions import Histories
-from recbole_guesr.ranking import Lists, top_k
+from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.sequence.packing import concatenated_ranges
 
 SCORES_AT_ONCE = 1 << 25
@@ -54,39 +54,13 @@ class Queries:
         return torch.from_numpy(sequences), torch.from_numpy(lengths)
 
 
-@dataclass(frozen=True)
-class Filter:
-    """`excluded` includes the padding item. `allowed` is None where every other item is."""
-
-    exclude_seen: bool
-    excluded: np.ndarray
-    allowed: np.ndarray | None
-
-    def hides(self, queries: Queries, candidates: np.ndarray) -> np.ndarray:
-        """Which candidates are excluded or seen. [n, m] -> [n, m]."""
-        hidden = np.isin(candidates, self.excluded)
-        if self.exclude_seen:
-            rows = np.arange(len(queries))[:, None]
-            hidden |= np.isin(rows << 32 | candidates, queries.owners() << 32 | queries.items)
-        return hidden
-
-    def best(self, queries: Queries, scores: Tensor, k: int) -> Lists:
-        """The top k of `scores` [n, items], which this overwrites."""
-        scores[:, torch.from_numpy(self.excluded)] = -torch.inf
-        if self.exclude_seen:
-            scores[torch.from_numpy(queries.owners()), torch.from_numpy(queries.items)] = -torch.inf
-        if self.allowed is None:
-            return top_k(scores, k)
-        allowed = torch.from_numpy(self.allowed)
-        values, places = top_k(scores.index_select(1, allowed), k)
-        return Lists(values, allowed[places])
-
-
 def rank_exactly(
     score: Callable[[Queries], Tensor], n_items: int, queries: Queries, rules: Filter, k: int
 ) -> Lists:
     """Score every item, for as many queries at a time as `SCORES_AT_ONCE` allows."""
     parts = min(-(-len(queries) * n_items // SCORES_AT_ONCE), len(queries))
-    blocks = (queries[rows] for rows in np.array_split(np.arange(len(queries)), parts))
-    scores, items = zip(*(rules.best(block, score(block), k) for block in blocks), strict=True)
+    if parts == 1:
+        return rules.best(score(queries), k)
+    blocks = np.array_split(np.arange(len(queries)), parts)
+    scores, items = zip(*(rules[rows].best(score(queries[rows]), k) for rows in blocks), strict=True)
     return Lists(torch.cat(scores), torch.cat(items))

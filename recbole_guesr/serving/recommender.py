@@ -1,10 +1,9 @@
-"""`load`: recommendations from a model file, in the user's own ids."""
+"""Recommendations from a model file, in the user's own ids."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
 from functools import partial
 from itertools import chain
-from numbers import Integral
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,153 +12,149 @@ import torch
 from torch import Tensor
 
 from recbole_guesr.errors import UserError
-from recbole_guesr.ranking import MAX_SCREENED, Lists
-from recbole_guesr.serving.guesr_scorer import GUESRScorer
-from recbole_guesr.serving.ids import IdMap, Ids, as_texts, is_one_id, listing
-from recbole_guesr.serving.model_file import ModelFile, read_model_file
-from recbole_guesr.serving.queries import Filter, Queries, rank_exactly
+from recbole_guesr.ranking import MAX_SCREENED, Filter, Lists, top_k
+from recbole_guesr.serving.guesr_scorer import Cosines, GUESRScorer
+from recbole_guesr.serving.ids import IdMap, Ids, IdsByQuery, as_texts, listing, named_histories, whole_number
+from recbole_guesr.serving.model_file import ModelFile
+from recbole_guesr.serving.queries import Queries, rank_exactly
+from recbole_guesr.serving.rules import Rules
 
-DEFAULT_PROBES = 128
-FEWEST_INDEXED = 1_000
 # Below this many scores, screening saves less time than loading numba takes.
 FEWEST_SCREENED = 1 << 27
 QUERIES_PER_BLOCK = 256
 COLUMNS = ["query", "rank", "item_id", "score"]
 
 Search = Callable[[Queries, Filter, int], Lists]
+"""Turns a block of queries into their top k."""
 
 
 class Scorer(Protocol):
-    """Both give [n, items]."""
+    def scores(self, queries: Queries) -> Tensor:
+        """Each query's score for every item. -> [n, items]."""
 
-    def scores(self, queries: Queries) -> Tensor: ...
-
-    def similarities(self, queries: Queries) -> Tensor: ...
-
-
-def load(path: str | Path, *, index: str = "exact", probes: int | None = None) -> "Recommender":
-    """Open a .pth of GUESR or a KNN model, on the CPU. It needs no data set, and runs no code from the file.
-
-    `index="approximate"` builds a faiss index of GUESR's items, and searches `probes` of its cells:
-    faster on a large catalogue, at the risk of missing items. Raises `UserError` for any other file.
-    """
-    if index not in ("exact", "approximate"):
-        raise UserError(f"index={index!r}: it should be exact or approximate.")
-    if probes is not None and index == "exact":
-        raise UserError("probes applies to index=approximate only.")
-    probes = DEFAULT_PROBES if probes is None else _count("probes", probes)
-    try:
-        file = read_model_file(Path(path))
-        scorer = _scorer(file)
-    except UserError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        raise UserError(f"{path} is damaged, or not a model file of this release: {error!r:.200}.") from error
-    return Recommender(file, scorer, _approximate(scorer, probes) if index == "approximate" else None)
-
-
-def _scorer(file: ModelFile) -> Scorer:
-    if file.model["family"] == "guesr":
-        return GUESRScorer(file)
-    if file.model["family"] == "knn":
-        from recbole_guesr.serving.knn_scorer import KNNScorer  # imports numba
-
-        return KNNScorer(file)
-    raise ValueError(f"unknown family {file.model['family']}")
-
-
-def _approximate(scorer: Scorer, probes: int) -> Search | None:
-    if not isinstance(scorer, GUESRScorer):
-        raise UserError("Only GUESR has an approximate index. Leave index at exact for a KNN model.")
-    if len(scorer.item_vectors) < FEWEST_INDEXED:
-        return None
-    from recbole_guesr.serving.retrieval import ApproximateIndex  # imports faiss
-
-    return ApproximateIndex(scorer, probes).best
-
-
-def _count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
-        raise UserError(f"{name}={value!r}: it should be a whole number above 0.")
-    return int(value)
+    def similarities(self, queries: Queries) -> Tensor:
+        """The likeness of each query's one item to every item. -> [n, items]."""
 
 
 class Recommender:
-    """Every answer is a DataFrame of query, rank (from 1), item_id and score, in the order asked.
+    """What `load` returns. Lists are DataFrames of query, rank (from 1), item_id and score.
 
-    `allow` confines the lists to those items, and `exclude` removes items from them. A list is
-    shorter than `k` where too few items remain.
+    Attributes:
+        user_ids, item_ids: the ids that the model knows, as text.
+        exclude_seen: whether lists hide seen items unless a call says otherwise, as in the model's training.
+        settings: the settings that it was trained with.
     """
 
     def __init__(self, file: ModelFile, scorer: Scorer, approximate: Search | None = None) -> None:
-        self.user_ids, self.item_ids = file.user_ids, file.item_ids
+        self.user_ids, self.item_ids = list(file.user_ids), list(file.item_ids)
+        self.exclude_seen: bool = file.section["exclude_seen"]
+        self.settings: dict[str, Any] = deepcopy(file.settings)
+        self._file, self._scorer, self._approximate = file, scorer, approximate
         self._users, self._items = IdMap("user", file.user_ids), IdMap("item", file.item_ids)
-        self._everyone = Queries.known(file.histories)
-        self._exact = partial(rank_exactly, scorer.scores, len(file.item_ids) + 1)
-        self._similar = partial(rank_exactly, scorer.similarities, len(file.item_ids) + 1)
-        self._approximate = approximate
-        self._screened = scorer.screened if isinstance(scorer, GUESRScorer) else None
+        self._everyone, self._filtered_out = Queries.known(file.histories), Queries.known(file.filtered_out)
 
     def recommend(
         self,
         users: Ids | None = None,
         k: int = 10,
         *,
-        history: Ids | Iterable[Ids] | Mapping[Any, Ids] | None = None,
-        exclude_seen: bool = True,
-        allow: Ids | None = None,
-        exclude: Ids | None = None,
+        history: Ids | Iterable[Ids] | IdsByQuery | None = None,
+        exclude_seen: bool | None = None,
+        allow: Ids | IdsByQuery | None = None,
+        exclude: Ids | IdsByQuery | None = None,
     ) -> pd.DataFrame:
-        """The top k for known `users`, from their whole histories, or for a new `history`, oldest first.
+        """The top k items for known users, or for new histories.
 
-        A list of histories, or a dict of them, is a batch; its positions or keys name the queries.
-        An unknown user is an error. An unknown item in a history is skipped with a warning.
+        Args:
+            users: one id or several, each scored from their whole history. An unknown user is an error.
+            k: the length of each list. It is shorter where too few items remain.
+            history: in place of `users`, the items of someone new, oldest first. A list, dict or Series of
+                histories is a batch, named by its positions or labels. An unknown item gives a warning.
+            exclude_seen: whether to hide the items that a query has had. By default, as in training.
+            allow: the only items to recommend. A dict or a Series of lists gives a query its own, and
+                leaves the queries that it does not name unconfined.
+            exclude: the items never to recommend, given in the same ways.
         """
         if (users is None) == (history is None):
             raise UserError("Give either users or history. recommend_all covers every user.")
-        rules = self._filter(exclude_seen, allow, exclude)
         if users is None:
             names, queries = self._new_queries(history)
         else:
-            names = as_texts(users)
+            names = as_texts(users, "users")
             queries = self._everyone[self._users.required(names, " For a new user, give their history.")]
-        k = _count("k", k)
-        return _joined(self._tables(self._search(queries, rules, k), names, queries, rules, k))
+        labels = set(names) if users is None else self._users
+        hide = self.exclude_seen if exclude_seen is None else exclude_seen
+        rules, k = Rules(self._items, labels, hide, allow, exclude), whole_number("k", k)
+        return joined(self._tables(self._search(queries, rules, k), names, queries, rules, k))
 
     def recommend_all(
-        self, k: int = 10, *, exclude_seen: bool = True, allow: Ids | None = None, exclude: Ids | None = None
+        self,
+        k: int = 10,
+        *,
+        exclude_seen: bool | None = None,
+        allow: Ids | IdsByQuery | None = None,
+        exclude: Ids | IdsByQuery | None = None,
     ) -> Iterator[pd.DataFrame]:
-        """`recommend` for every known user, a few hundred users to a DataFrame."""
-        rules = self._filter(exclude_seen, allow, exclude)
-        queries, k = self._everyone[self._everyone.users[1:]], _count("k", k)
-        return self._tables(self._search(queries, rules, k), self.user_ids, queries, rules, k)
+        """The lists of every known user, a few hundred users to a DataFrame.
+
+        `k`, `exclude_seen`, `allow` and `exclude` are as in `recommend`.
+        """
+        hide = self.exclude_seen if exclude_seen is None else exclude_seen
+        rules, k = Rules(self._items, self._users, hide, allow, exclude), whole_number("k", k)
+        queries = Queries(self._everyone.users[1:], self._everyone.items, self._everyone.offsets[1:])
+        return self._tables(self._search(queries, rules, k), self._file.user_ids, queries, rules, k)
 
     def similar_items(
-        self, items: Ids, k: int = 10, *, allow: Ids | None = None, exclude: Ids | None = None
+        self,
+        items: Ids,
+        k: int = 10,
+        *,
+        allow: Ids | IdsByQuery | None = None,
+        exclude: Ids | IdsByQuery | None = None,
     ) -> pd.DataFrame:
-        """The k other items of highest cosine with each of `items`. An unknown item is an error."""
-        names, rules = as_texts(items), self._filter(True, allow, exclude)
+        """The k other items of highest cosine with each of `items`. An unknown item is an error.
+
+        `k`, `allow` and `exclude` are as in `recommend`.
+        """
+        names, rules = as_texts(items, "items"), Rules(self._items, self._items, True, allow, exclude)
         queries = Queries.new(list(self._items.required(names)[:, None]))
-        return _joined(self._tables(self._similar, names, queries, rules, _count("k", k)))
+        search = partial(rank_exactly, self._scorer.similarities, len(self._items.texts))
+        return joined(self._tables(search, names, queries, rules, whole_number("k", k)))
 
-    def _search(self, queries: Queries, rules: Filter, k: int) -> Search:
-        if rules.allowed is not None:  # the index's cells may hold none of a few allowed items
-            return self._exact
-        screened = k <= MAX_SCREENED and len(queries) * len(self.item_ids) >= FEWEST_SCREENED
-        return self._approximate or (self._screened if screened else None) or self._exact
+    def graph_neighbours(self, items: Ids, k: int = 10) -> pd.DataFrame:
+        """The `k` strongest edges of each of `items` in GUESR's item graph, with their weights as scores.
 
-    def _filter(self, exclude_seen: bool, allow: Ids | None, exclude: Ids | None) -> Filter:
-        allowed, excluded = (as_texts(() if ids is None else ids) for ids in (allow, exclude))
-        self._items.warn_of_unknown(allowed, "allow")
-        self._items.warn_of_unknown(excluded, "exclude")
-        return Filter(
-            exclude_seen,
-            excluded=np.append(0, self._items.known(excluded)),
-            allowed=None if allow is None else np.unique(self._items.known(allowed)),
+        The file holds as many for an item as the setting `graph_neighbours` says.
+        """
+        names = as_texts(items, "items")
+        numbers = self._items.required(names)
+        ends, weights = (self._stored(key, "graph")[numbers] for key in ("neighbours", "neighbour_weights"))
+        scores, places = top_k(weights.masked_fill(weights <= 0, -torch.inf), whole_number("k", k))
+        return self._table(names, Lists(scores, ends.gather(1, places)))
+
+    def item_vectors(self) -> pd.DataFrame:
+        """A copy of the vectors that items are scored with: a row for each item, indexed by its id."""
+        if not isinstance(self._scorer, Cosines):
+            raise UserError(f"This {self._file.settings['model']} file holds no item vectors.")
+        return pd.DataFrame(self._scorer.item_vectors[1:].numpy(), self._item_index(), copy=True)
+
+    def item_buckets(self) -> pd.Series:
+        """The number of each item's bucket in the saved epoch, indexed by the item's id."""
+        return pd.Series(
+            self._stored("buckets", "buckets").numpy(), self._item_index(), name="bucket", copy=True
         )
 
+    def _item_index(self) -> pd.Index:
+        return pd.Index(self._file.item_ids, name="item_id")
+
+    def _stored(self, key: str, what: str) -> Tensor:
+        stored = self._file.model.get(key)
+        if stored is None or not stored.numel():
+            raise UserError(f"This {self._file.settings['model']} file holds no {what}.")
+        return stored
+
     def _new_queries(self, history: Any) -> tuple[list[str], Queries]:
-        texts = {str(name): as_texts(items) for name, items in _named_histories(history).items()}
+        texts = named_histories(history)
         histories = [self._items.known(items) for items in texts.values()]
         for (name, items), known in zip(texts.items(), histories, strict=True):
             if not len(known):
@@ -169,25 +164,35 @@ class Recommender:
         self._items.warn_of_unknown(chain(*texts.values()), "a history")
         return list(texts), Queries.new(histories)
 
+    def _search(self, queries: Queries, rules: Rules, k: int) -> Search:
+        """The quickest way to this call's lists. An index's cells may hold none of a few allowed items."""
+        n_items = len(self._items.texts)
+        if isinstance(self._scorer, GUESRScorer) and rules.allowed is None and not rules.allowed_for:
+            if self._approximate:
+                return self._approximate
+            if k <= MAX_SCREENED and len(queries) * n_items >= FEWEST_SCREENED:
+                return self._scorer.screened
+        return partial(rank_exactly, self._scorer.scores, n_items)
+
     def _tables(
-        self, search: Search, names: list[str], queries: Queries, rules: Filter, k: int
+        self, search: Search, names: list[str], queries: Queries, rules: Rules, k: int
     ) -> Iterator[pd.DataFrame]:
+        """The one place where blocks of queries become lists."""
         for start in range(0, len(queries), QUERIES_PER_BLOCK):
-            labels = np.array(names[start : start + QUERIES_PER_BLOCK], dtype=object)
-            lists = search(queries[start + np.arange(len(labels))], rules, min(k, len(self.item_ids)))
-            rows, places = np.nonzero((lists.scores > -torch.inf).numpy())
-            items, scores = lists.items.numpy()[rows, places], lists.scores.numpy()[rows, places]
-            columns = (labels[rows], places + 1, self._items.texts[items], scores)
-            yield pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+            labels = names[start : start + QUERIES_PER_BLOCK]
+            block = queries[start + np.arange(len(labels))]
+            seen = [block, self._filtered_out[block.users]]
+            yield self._table(
+                labels, search(block, rules.filter(labels, seen), min(k, len(self._file.item_ids)))
+            )
+
+    def _table(self, labels: list[str], lists: Lists) -> pd.DataFrame:
+        rows, places = np.nonzero((lists.scores > -torch.inf).numpy())
+        items, scores = lists.items.numpy()[rows, places], lists.scores.numpy()[rows, places]
+        columns = (np.array(labels, dtype=object)[rows], places + 1, self._items.texts[items], scores)
+        return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)), copy=False)
 
 
-def _named_histories(history: Any) -> Mapping[Any, Ids]:
-    if isinstance(history, Mapping):
-        return history
-    entries = [history] if is_one_id(history) else list(history)
-    return {"history": entries} if all(map(is_one_id, entries)) else dict(enumerate(entries))
-
-
-def _joined(blocks: Iterator[pd.DataFrame]) -> pd.DataFrame:
+def joined(blocks: Iterable[pd.DataFrame]) -> pd.DataFrame:
     tables = list(blocks) or [pd.DataFrame(columns=COLUMNS)]
     return tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)

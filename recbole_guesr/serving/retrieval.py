@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_guesr.ranking import Lists
+from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.sequence.scoring import score_pairs, to_queries
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
-from recbole_guesr.serving.queries import Filter, Queries, rank_exactly
+from recbole_guesr.serving.queries import Queries, rank_exactly
 
 MAX_FETCH = 1_024  # for one interest; a query that needs more scores every item
 _POINTS_PER_CELL = 40  # that k-means sees
@@ -40,12 +40,11 @@ class ApproximateIndex:
         while len(rows) and fetch <= MAX_FETCH:
             candidates, bounds = self._fetch(interests[:, rows] + users[rows], fetch)
             scores = self._rescore(to_queries(interests[:, rows], users[rows]), candidates)
-            hidden = torch.from_numpy(rules.hides(queries[rows], candidates.numpy()))
-            values, places = scores.masked_fill_(hidden, -torch.inf).topk(k)
-            lists.scores[rows], lists.items[rows] = values, candidates.gather(1, places)
-            rows, fetch = rows[(values[:, -1] < bounds).numpy()], 2 * fetch
+            found = rules[rows].best_of(candidates, scores, k)
+            lists.scores[rows], lists.items[rows] = found
+            rows, fetch = rows[(found.scores[:, -1] < bounds).numpy()], 2 * fetch
         if len(rows):
-            exact = rank_exactly(self.scorer.scores, self.index.ntotal, queries[rows], rules, k)
+            exact = rank_exactly(self.scorer.scores, self.index.ntotal, queries[rows], rules[rows], k)
             lists.scores[rows], lists.items[rows] = exact
         return lists
 

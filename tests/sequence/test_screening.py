@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recbole_guesr.ranking import top_k
+from recbole_guesr.ranking import Filter, top_k
 from recbole_guesr.sequence import screening
 from recbole_guesr.sequence.scoring import score_all
 
@@ -30,7 +30,7 @@ def test_lists_equal_those_of_every_exact_score(interests, n_items, k, spread, h
     hidden, excluded = (torch.rand(40, n_items) < hidden_share).nonzero().unbind(1), torch.tensor([0, 1])
     scores = score_all(queries, vectors)
     scores[hidden] = scores[:, excluded] = -torch.inf
-    found = screening.Screen(vectors).best(queries, hidden, k, excluded)
+    found = screening.Screen(vectors).best(queries, Filter(hidden, excluded), k)
     expected = top_k(torch.nn.functional.pad(scores, (0, k), value=-torch.inf), k).scores
     torch.testing.assert_close(found.scores, expected, atol=2e-5, rtol=0)
     torch.testing.assert_close(scores.gather(1, found.items), expected, atol=2e-5, rtol=0)
@@ -38,6 +38,15 @@ def test_lists_equal_those_of_every_exact_score(interests, n_items, k, spread, h
 
 
 def test_weights_that_are_not_finite_give_no_item_outside_the_catalogue():
-    queries, vectors, nothing = torch.randn(2, 4, 8), torch.randn(300, 8), torch.empty(0, dtype=torch.int64)
+    queries, vectors = torch.randn(2, 4, 8), torch.randn(300, 8)
     queries[:, 1] = vectors[7] = torch.nan
-    assert screening.Screen(vectors).best(queries, (nothing, nothing), 5).items.max() < 300
+    assert screening.Screen(vectors).best(queries, Filter(), 5).items.max() < 300
+
+
+@pytest.mark.parametrize("k", [1, 5, 50])
+def test_equal_items_come_in_the_order_of_their_numbers(k):
+    torch.manual_seed(0)
+    queries, vectors = torch.randn(2, 6, 8), torch.randn(150, 8)
+    kinds = torch.randint(150, (5000,))
+    expected = score_all(queries, vectors)[:, kinds[1:]].sort(descending=True, stable=True).indices + 1
+    assert torch.equal(screening.Screen(vectors[kinds]).best(queries, Filter(), k).items, expected[:, :k])

@@ -28,8 +28,8 @@ def test_opening_a_file_runs_no_code_from_it(trained):
 
 
 def test_a_newer_file_asks_for_an_upgrade(trained):
-    with pytest.raises(UserError, match=r"format version 2; .* Upgrade"):
-        load(altered(trained("GUESR")[0], format_version=2))
+    with pytest.raises(UserError, match=r"format version 3; .* Upgrade"):
+        load(altered(trained("GUESR")[0], format_version=3))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_file_saved_by_recbole_itself_opens_both_ways(name, protocol, sequence
     assert set(model.item_ids) - set(model.recommend("odd", k=999)["item_id"]) == set(sequences["odd"])
 
 
-@pytest.mark.parametrize("name", ["GUESR", "GACF"])
+@pytest.mark.parametrize("name", ["GUESR", "GACF", "GUESR-repeats", "UserKNN"])
 def test_a_file_of_format_1_gives_what_it_gave_when_it_was_saved(name):
     """The files come from generated data. Never replace them: users hold files like these."""
     kept = Path(__file__).with_name("format-1") / name

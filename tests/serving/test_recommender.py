@@ -66,7 +66,9 @@ def test_a_new_process_with_no_data_set_prints_the_same(trained, sequences):
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     table = parsed(done.stdout.replace("'=", "="))
     assert list(table) == ["query", "rank", "item_id", "score"]
-    assert done.stderr == ""
+    assert done.stderr.startswith("warning: An apostrophe stands before '=1+1', which") == (
+        "'=" in done.stdout
+    )
     for user, history in sequences.items():
         assert_top(table[table["query"] == user], own_scores(run, user, history), 3, hidden=history)
 

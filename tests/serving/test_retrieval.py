@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from recbole_guesr import UserError, load
+from recbole_guesr.ranking import Filter
 from recbole_guesr.sequence.scoring import score_catalogue, to_queries
-from recbole_guesr.serving.queries import Filter, Queries, rank_exactly
+from recbole_guesr.serving.queries import Queries, rank_exactly
 from recbole_guesr.serving.retrieval import ApproximateIndex
 
 ITEMS, QUERIES = 3_000, 12
@@ -40,7 +41,7 @@ def having_seen_their_best(scorer, count):
 
 
 def both_ways(scorer, queries, probes, k, flat=False):
-    rules = Filter(True, excluded=np.arange(0, ITEMS, 7), allowed=None)
+    rules = Filter((torch.tensor(queries.owners()), torch.tensor(queries.items)), torch.arange(0, ITEMS, 7))
     exact = rank_exactly(scorer.scores, ITEMS, queries, rules, k)
     scorer.scored.clear()
     search = ApproximateIndex(scorer, probes)

@@ -1,0 +1,104 @@
+"""Read a torch file without RecBole, with its large tensors mapped from disk.
+
+`torch.load` would need RecBole's classes on a list that the whole process shares. Here no name in the file
+is ever imported: each is answered by a stand-in below, or refused.
+"""
+
+import mmap
+import pickle
+import re
+import struct
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any, BinaryIO
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_guesr.errors import UserError
+
+SMALLEST_MAPPED = 1 << 16  # bytes
+_STORAGES = {
+    f"torch.{name}Storage": getattr(torch, name.lower())
+    for name in ("Double", "Float", "Half", "BFloat16", "Long", "Int", "Short", "Bool")
+} | {"torch.CharStorage": torch.int8, "torch.ByteStorage": torch.uint8}
+_ENUM = re.compile(r"recbole\.utils\.enum_type\.\w+")
+_UNUSED = re.compile(
+    r"recbole\.config\.configurator\.Config|scipy\.sparse\.\w+\.\w+_matrix"
+    r"|numpy\.(dtype|ndarray|matrix|_?core\.multiarray\._reconstruct)"
+)
+
+
+class StandIn:
+    """Takes the place of an object, and keeps what that would have been made from."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+def read_archive(path: Path, verify: bool = True) -> Any:
+    """The file's contents. UserError if it holds code or is damaged. `verify` checks the tensors too."""
+    try:
+        with path.open("rb") as file, ZipFile(file) as archive:
+            if verify and archive.testzip():
+                raise BadZipFile
+            return _Reader(path, file, archive).load()
+    except UserError:
+        raise
+    except Exception as error:  # pickle and zipfile document no full list of what damage raises
+        if isinstance(error, OSError) and error.filename:
+            raise UserError(f"Cannot read the model file {path}: {error.strerror}.") from error
+        raise UserError(
+            f"{path} is truncated, damaged or not a model file. Use a whole file that `train` saved."
+        ) from error
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, path: Path, file: BinaryIO, archive: ZipFile) -> None:
+        self.path, self.archive, self.folder = path, archive, archive.namelist()[0].partition("/")[0]
+        self.memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        super().__init__(archive.open(f"{self.folder}/data.pkl"))
+
+    def find_class(self, module: str, name: str) -> Any:
+        """What it gives is new or immutable, since a pickle can set attributes on it."""
+        full = f"{module}.{name}"
+        if _UNUSED.fullmatch(full):
+            return type(name, (StandIn,), {})
+        if _ENUM.fullmatch(full):
+            return lambda value: value
+        known = _STORAGES | {
+            "collections.OrderedDict": OrderedDict,
+            "__builtin__.set": set,
+            "_codecs.encode": lambda text, _encoding: text.encode("latin1"),
+            "numpy._core.multiarray.scalar": lambda kind, data: np.frombuffer(data, kind.arguments[0]).item(),
+            "torch.device": lambda *parts: ":".join(map(str, parts)),
+            "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+            "torch._utils._rebuild_tensor_v2": lambda flat, start, shape, strides, *_: Tensor.as_strided(
+                flat, shape, strides, start
+            ),
+        }
+        if full not in known:
+            raise UserError(
+                f"{self.path} is not a model file of this release: it holds objects that could run code, so "
+                "it was not opened. Use a file that `recbole-guesr train` saved."
+            )
+        return known[full]
+
+    def persistent_load(self, storage: Any) -> Tensor:
+        """A flat tensor. It lies uncompressed after a zip header, whose last two fields add to its length."""
+        _, dtype, key, _, count = storage
+        member = self.archive.getinfo(f"{self.folder}/data/{key}")
+        if member.file_size != count * dtype.itemsize or member.compress_type:
+            raise BadZipFile
+        if not count:
+            return torch.empty(0, dtype=dtype)
+        start = (
+            member.header_offset + 30 + sum(struct.unpack_from("<HH", self.memory, member.header_offset + 26))
+        )
+        flat = torch.frombuffer(self.memory, dtype=dtype, count=count, offset=start)
+        return flat if member.file_size >= SMALLEST_MAPPED else flat.clone()

@@ -1,0 +1,84 @@
+"""`load`: from a path to a `Recommender`."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from recbole_guesr.errors import UserError
+from recbole_guesr.serving.guesr_scorer import GUESRScorer
+from recbole_guesr.serving.ids import whole_number
+from recbole_guesr.serving.model_file import ModelFile, Paths, choose_file, read_model_file
+from recbole_guesr.serving.own_scorer import OwnScorer
+from recbole_guesr.serving.recommender import Recommender, Scorer, Search
+from recbole_guesr.settings.imports import import_class
+
+DEFAULT_PROBES = 128
+FEWEST_INDEXED = 1_000
+
+
+def load(
+    path: Paths, *, index: str = "exact", probes: int | None = None, model_class: type | str | None = None
+) -> Recommender:
+    """Open a .pth of GUESR or a KNN model, on the CPU. It needs no data set, and runs no code from the file.
+
+    Args:
+        path: the file. Of a folder's files, or of a list, the newest finished model is taken, and named on
+            stderr. Large arrays are mapped from the file, so replace it by renaming, never by overwriting.
+        index: "exact", or "approximate" for an index of GUESR's items, which is faster on a large
+            catalogue and may miss items.
+        probes: the number of cells that the approximate index searches, 128 by default.
+        model_class: your own subclass, or its import path, where the file was trained with one.
+
+    Raises:
+        UserError: for a file that is damaged, of another kind, or from a newer release.
+    """
+    if not isinstance(index, str) or index not in ("exact", "approximate"):
+        raise UserError(f"index={index!r}: it should be exact or approximate.")
+    if probes is not None and index == "exact":
+        raise UserError("probes applies to index=approximate only.")
+    probes = DEFAULT_PROBES if probes is None else whole_number("probes", probes)
+    chosen: Any = import_class(model_class) if isinstance(model_class, str) else model_class
+    try:
+        path = choose_file(path)
+        file = read_model_file(path)
+        _check_class(path, file, chosen)
+        standard = None if file.model["family"] == "own" else _standard_scorer(file)
+    except UserError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise UserError(f"{path} is damaged, or not a model file of this release: {error!r:.200}.") from error
+    scorer = standard or OwnScorer(file, chosen)  # an error in the user's own code keeps its traceback
+    return Recommender(file, scorer, _approximate(scorer, probes) if index == "approximate" else None)
+
+
+def _check_class(path: Path, file: ModelFile, given: Any) -> None:
+    is_own = file.model["family"] == "own"
+    name = file.model["class_name"] if is_own else file.settings["model"]
+    if given is None and is_own:
+        raise UserError(
+            f"{path} was trained with your own class {name}, and only that can give its scores. Name it: "
+            f"load(path, model_class={name}), or --model=mymodel.{name} for a class in mymodel.py."
+        )
+    if given is not None and not (hasattr(given, "restore") and getattr(given, "__name__", None) == name):
+        raise UserError(f"{path} was trained with the class {name}, but the one given is {given!r:.100}.")
+
+
+def _standard_scorer(file: ModelFile) -> Scorer:
+    if file.model["family"] == "guesr":
+        return GUESRScorer(file)
+    if file.model["family"] == "knn":
+        with warnings.catch_warnings():  # importing scipy adds filters
+            from recbole_guesr.serving.knn_scorer import KNNScorer  # imports numba
+
+        return KNNScorer(file)
+    raise ValueError(f"unknown family {file.model['family']}")
+
+
+def _approximate(scorer: Scorer, probes: int) -> Search | None:
+    if not isinstance(scorer, GUESRScorer):
+        raise UserError("Only GUESR has an approximate index. Leave index at exact for this model.")
+    if len(scorer.item_vectors) < FEWEST_INDEXED:
+        return None
+    from recbole_guesr.serving.retrieval import ApproximateIndex  # imports faiss
+
+    return ApproximateIndex(scorer, probes).best
