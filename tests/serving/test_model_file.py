@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from pathlib import Path
 
@@ -6,7 +7,11 @@ import pytest
 import torch
 
 from recbole_guesr import UserError, load, register, train
-from tests.support import rows_of, write_dataset
+from recbole_guesr.serving import archive
+from recbole_guesr.serving.model_file import read_model_file
+from tests.support import rows_of, write_dataset, write_table
+
+FORMAT_1 = Path(__file__).with_name("format-1")
 
 
 class Intruder:
@@ -67,11 +72,63 @@ def test_a_stock_models_file_says_which_models_can_recommend(sequences):
         load(train("Pop", "shop")["checkpoint"])
 
 
-def test_loading_leaves_the_callers_random_stream_alone(trained):
-    path, _ = trained("GUESR")
-    before = torch.get_rng_state()
-    load(path)
-    assert torch.equal(torch.get_rng_state(), before)
+UNCHANGED = """
+import os, pickle, random, sys, warnings, numpy, pandas, torch, recbole_guesr
+def state():
+    streams = pickle.dumps((random.getstate(), numpy.random.get_state(), torch.get_rng_state().numpy()))
+    shared = torch.serialization.get_safe_globals(), list(warnings.filters), dict(os.environ)
+    return streams, shared, hasattr(numpy, "float_"), torch.get_num_threads(), torch.is_grad_enabled()
+before = state()
+for path in sys.argv[1:]:
+    recbole_guesr.load(path).recommend("u1")
+    assert state() == before, path
+assert "recbole" not in sys.modules
+"""
+
+
+def test_loading_imports_no_recbole_and_changes_nothing_in_the_process(trained):
+    paths = trained("GUESR")[0], FORMAT_1 / "GUESR.pth", FORMAT_1 / "GACF.pth"
+    subprocess.run([sys.executable, "-c", UNCHANGED, *paths], check=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a mapped file cannot be replaced there")
+def test_large_arrays_are_mapped_and_outlive_the_files_replacement():
+    large = torch.arange(archive.SMALLEST_MAPPED // 2, dtype=torch.int32).view(-1, 4)
+    tensors = {"large": large, "view": large[5:, 1::2], "small": torch.ones(3).bfloat16(), "no": torch.ones(0, 2)}
+    torch.save(tensors, "a.pth")
+    read = archive.read_archive(Path("a.pth"))
+    assert {name for name, each in read.items() if not each.untyped_storage().resizable()} == {"large", "view"}
+    Path("a.pth").unlink()
+    torch.testing.assert_close(read, tensors, rtol=0, atol=0)
+
+
+def test_the_file_keeps_titles_categories_exact_times_and_items_without_rows(sequences):
+    rows = [(user, item, rating, time * 10**9 + 1) for user, item, rating, time in rows_of(sequences)]
+    write_dataset(rows)
+    header = "item_id:token\ttitle:token_seq\tcategories:token_seq"
+    write_table("dataset/shop/shop.item", header, [("new", "Café au lait", "a b"), ("i3", "Three", "b")])
+    path = Path(train("UserKNN", "shop", protocol="loo")["checkpoint"])
+    data = read_model_file(path).data()
+    stored, items = data.interactions, data.catalogue
+    described = dict(zip(items.ids, zip(items.titles, items.categories, strict=True), strict=True))
+    assert [described[each] for each in ("new", "i3", "i4")] == [
+        ("Café au lait", ("a", "b")),
+        ("Three", ("b",)),
+        ("", ()),
+    ]
+    assert load(path).item_ids == items.ids[:-1]
+    columns = zip(stored.users, stored.items, stored.ratings, stored.times.tolist(), strict=True)
+    found = [(stored.user_ids[user - 1], items.ids[item - 1], *rest) for user, item, *rest in columns]
+    assert found == sorted(rows, key=lambda row: row[0])
+
+
+def test_a_format_1_file_offers_what_it_holds():
+    model = load(FORMAT_1 / "GUESR-repeats.pth")
+    assert (model.exclude_seen, model.settings["n_layers"]) == (False, 1)
+    assert model.item_vectors().shape == (20, 8)
+    assert set(model.graph_neighbours("i5", 2)["item_id"]) == {"i4", "i6"}
+    with pytest.raises(UserError, match="holds no buckets"):
+        model.item_buckets()
 
 
 @pytest.mark.parametrize(("name", "protocol"), [("GUESR", "loo"), ("UserKNN", "recbole")])
@@ -91,7 +148,7 @@ def test_a_file_saved_by_recbole_itself_opens_both_ways(name, protocol, sequence
 @pytest.mark.parametrize("name", ["GUESR", "GACF", "GUESR-repeats", "UserKNN"])
 def test_a_file_of_format_1_gives_what_it_gave_when_it_was_saved(name):
     """The files come from generated data. Never replace them: users hold files like these."""
-    kept = Path(__file__).with_name("format-1") / name
+    kept = FORMAT_1 / name
     model = load(kept.with_suffix(".pth"))
     answers = [
         model.recommend(["u1", "u7"], 3),

@@ -9,9 +9,11 @@ import pytest
 import torch
 from recbole.data.interaction import Interaction
 
-from recbole_guesr import UserError, load
+from recbole_guesr import UserError, load, train
 from recbole_guesr.cli import main
 from recbole_guesr.serving import queries, recommender
+from tests.serving.conftest import SMALL
+from tests.support import rows_of, write_dataset
 
 FAMILIES = ["GUESR", "KMeansCF"]
 
@@ -174,3 +176,63 @@ def test_a_large_job_is_screened_and_gives_the_same_lists(rules, trained, monkey
     monkeypatch.setattr(recommender, "FEWEST_SCREENED", 0)
     monkeypatch.setattr(recommender.GUESRScorer, "scores", None)
     pd.testing.assert_frame_equal(pd.concat(load(path).recommend_all(**rules)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["GUESR", "UserKNN"])
+def test_an_item_of_a_filtered_row_is_hidden_but_is_no_input(name, sequences):
+    kept = [(user, item, 5, time) for user, item, _, time in rows_of(sequences)]
+    disliked = sorted(set(sequences["u2"]) - set(sequences["u1"]))
+    models = []
+    for rows in (kept, kept + [("u1", item, 1, 1_800_000_000) for item in disliked]):
+        write_dataset(rows)
+        record = train(name, "shop", val_interval={"rating": "[3,inf)"}, **SMALL[name])
+        models.append(load(record["checkpoint"]))
+    clean, filtered = models
+    assert filtered.recommend("u1", 99).equals(clean.recommend("u1", 99, exclude=disliked))
+    assert filtered.recommend("u3", 99).equals(clean.recommend("u3", 99))
+    assert len(filtered.recommend("u1", 99, exclude_seen=False)) == len(filtered.item_ids)
+
+
+def test_the_file_remembers_that_seen_items_are_candidates(sequences, capsys):
+    write_dataset(rows_of(sequences))
+    path = train("UserKNN", "shop", protocol="loo", exclude_seen=False)["checkpoint"]
+    model = load(path)
+    assert model.recommend("odd", allow="i3")["item_id"].tolist() == ["i3"]
+    assert model.recommend("odd", allow="i3", exclude_seen=True).empty
+    assert len(next(model.recommend_all(allow="i3"))) == len(sequences)
+    capsys.readouterr()
+    assert main(["recommend", path, "--users=odd", "--allow=i3"]) == 0
+    assert parsed(capsys.readouterr().out)["item_id"].tolist() == ["i3"]
+
+
+@pytest.mark.parametrize("k", [1, 5, 20])
+def test_a_short_list_is_the_start_of_a_long_one(k, trained):
+    model = load(trained("UserKNN")[0])
+    for ask, ids in ((model.recommend, model.user_ids), (model.similar_items, model.item_ids)):
+        long = ask(ids, 50)
+        assert long.duplicated(["query", "score"]).any()
+        assert ask(ids, k).equals(long[long["rank"] <= k].reset_index(drop=True))
+
+
+def test_the_model_offers_its_vectors_buckets_neighbours_and_settings(trained):
+    path, run = trained("GUESR")
+    model, own = load(path), run.trainer.model.eval()
+    ids = run.loaders[0].dataset.field2id_token["item_id"].tolist()
+    vectors, before = model.item_vectors(), model.recommend("u1")
+    assert vectors.index.tolist() == ids[1:]
+    assert vectors.to_numpy().tolist() == own.item_vectors()[1:].tolist()
+    vectors.iloc[:] = 0
+    assert model.recommend("u1").equals(before)
+    stored = torch.load(path)["other_parameter"]["model_file"]["model"]["buckets"]
+    assert model.item_buckets().to_dict() == dict(zip(ids[1:], stored.tolist(), strict=True))
+    edges = (each[ids.index("i5")].tolist() for each in (own.graph_layer.neighbours, own.graph_layer.weights))
+    weights = {ids[end]: weight for end, weight in zip(*edges, strict=True) if weight}
+    assert_top(model.graph_neighbours("i5", 4), weights, 4)
+    assert (model.settings["hidden_size"], model.settings["device"]) == (16, "cpu")
+
+
+def test_a_knn_model_says_that_it_has_no_vectors_or_graph(trained):
+    model = load(trained("UserKNN")[0])
+    for call in (model.item_vectors, model.item_buckets, lambda: model.graph_neighbours("i5")):
+        with pytest.raises(UserError, match="UserKNN file holds no"):
+            call()
