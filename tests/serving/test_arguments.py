@@ -27,7 +27,10 @@ def test_a_series_of_histories_is_named_by_its_index(model):
     expected = lists(model.recommend(history={"bo": ["i1", "i2"], "ann": ["i5"]}))
     histories = FRAME.groupby("user")["item"].agg(list)
     assert lists(model.recommend(history=histories)) == expected
-    assert lists(model.recommend(history=histories.set_axis([1, 0]))) == {"1": expected["ann"], "0": expected["bo"]}
+    assert lists(model.recommend(history=histories.set_axis([1, 0]))) == {
+        "1": expected["ann"],
+        "0": expected["bo"],
+    }
 
 
 @pytest.mark.parametrize(
@@ -91,7 +94,9 @@ def test_a_history_needs_an_order(history, model):
         model.recommend(history=history)
 
 
-@pytest.mark.parametrize("rules", [{"exclude_seen": "false"}, {"exclude_seen": ["i1"]}, {"k": 2.0}, {"k": True}])
+@pytest.mark.parametrize(
+    "rules", [{"exclude_seen": "false"}, {"exclude_seen": ["i1"]}, {"k": 2.0}, {"k": True}]
+)
 def test_a_switch_or_a_count_of_another_type_is_refused_before_any_list(rules, model):
     with pytest.raises(UserError, match=f"{next(iter(rules))}="):
         model.recommend_all(**rules)
@@ -113,19 +118,26 @@ def test_each_query_gets_its_own_filters(form, name, screened, trained, monkeypa
     monkeypatch.setattr(queries, "SCORES_AT_ONCE", 200)
     monkeypatch.setattr(recommender, "FEWEST_SCREENED", 0 if screened else 10**9)
     exclude = {"u1": whole["u1"][:2], "u45": whole["u45"][1:2]}
-    expected = {user: [item for item in whole[user] if item not in exclude.get(user, ())][:3] for user in whole}
+    expected = {
+        user: [item for item in whole[user] if item not in exclude.get(user, ())][:3] for user in whole
+    }
     assert lists(pd.concat(model.recommend_all(3, exclude=form(exclude)))) == expected
     allow = {"u45": whole["u45"][:3], "u8": whole["u8"][-2:], "u9": []}
     expected |= {"u45": whole["u45"][:3:2], "u8": whole["u8"][-2:]}
     del expected["u9"]
     assert lists(pd.concat(model.recommend_all(3, exclude=form(exclude), allow=form(allow)))) == expected
-    assert lists(model.recommend("u45", 3, exclude=form(exclude), allow=form(allow))) == {"u45": expected["u45"]}
+    assert lists(model.recommend("u45", 3, exclude=form(exclude), allow=form(allow))) == {
+        "u45": expected["u45"]
+    }
 
 
 def test_filters_follow_the_labels_of_histories_and_of_similar_items(model):
     table = model.recommend(history=[["i1"], ["i2"]], allow={1: ["i1", "i2"], 0: ["i8"]})
     assert lists(table) == {"0": ["i8"], "1": ["i1"]}
-    assert lists(model.similar_items([7, "i1"], allow={7: ["i3"], "i1": ["i4"]})) == {"7": ["i3"], "i1": ["i4"]}
+    assert lists(model.similar_items([7, "i1"], allow={7: ["i3"], "i1": ["i4"]})) == {
+        "7": ["i3"],
+        "i1": ["i4"],
+    }
 
 
 def test_a_filter_for_no_query_is_never_dropped_in_silence(model):

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from recbole.trainer import Trainer
 
 from recbole_guesr import UserError, load, train
 from recbole_guesr.cli import main
@@ -21,7 +22,9 @@ def test_the_newest_model_is_chosen_whenever_it_was_copied(sequences, capsys):
     capsys.readouterr()
     for paths in (["saved"], [older, newer, stock]):
         assert main(["recommend", *paths, "--users=u1"]) == 0
-        assert capsys.readouterr().err.startswith(f"Using {newer}, the newest finished model.\nPassed over {stock}")
+        assert capsys.readouterr().err.startswith(
+            f"Using {newer}, the newest finished model.\nPassed over {stock}"
+        )
     Path("server/c.pth").write_bytes(Path(newer).read_bytes()[:-100])
     with pytest.raises(UserError, match=r"c\.pth is truncated"):
         load("server")
@@ -29,14 +32,16 @@ def test_the_newest_model_is_chosen_whenever_it_was_copied(sequences, capsys):
 
 @pytest.mark.filterwarnings("error:.*not finished")
 def test_a_stopped_runs_file_says_so_even_when_copied_alone(sequences, trained, monkeypatch, capsys):
-    def interrupt(*_, **__):
+    def save_and_stop(*args, save=Trainer._save_checkpoint, **kwargs):
+        save(*args, **kwargs)
         raise KeyboardInterrupt
 
     finished = trained("GUESR")[0]
     write_dataset(rows_of(sequences))
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("recbole_guesr.training.run.make_record", interrupt)
-        train("GUESR", "shop", epochs=1, show_progress=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_save_checkpoint", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            train("GUESR", "shop", epochs=1, show_progress=False)
     [path] = Path("saved").glob("*.pth")
     with pytest.warns(UserWarning, match="had not finished"):
         load(shutil.copy(path, "alone.pth"))

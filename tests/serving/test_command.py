@@ -29,7 +29,7 @@ def items_of(text):
     [
         'i2\na,"b\n=1+1\n',
         '"i2"\r\n"a,""b"\r\n"=1+1"\r\n',
-        "i2\n\"a,\"\"b\"\n'=1+1\n",
+        'i2\n"a,""b"\n\'=1+1\n',
         'item,why\ni2,"old, recalled"\n"a,""b",\n=1+1,sold out\n',
         'i2\trecalled\n"a,""b"\tx\n=1+1\tx\n',
         'i2;1,5\n"a,""b";2\n=1+1;3\n',
@@ -56,7 +56,9 @@ def test_parquet_and_json_lines_hold_the_python_calls_rows(flags, recommend, tra
     assert [recommend(*flags, "--k=99", f"--output=lists.{kind}") for kind in ("parquet", "jsonl")] == [0, 0]
     stored = duckdb.read_parquet("lists.parquet")
     assert (stored.fetchall(), stored.dtypes) == (expected, ["VARCHAR", "BIGINT", "VARCHAR", "FLOAT"])
-    assert [tuple(json.loads(line).values()) for line in Path("lists.jsonl").read_text().splitlines()] == expected
+    assert [
+        tuple(json.loads(line).values()) for line in Path("lists.jsonl").read_text().splitlines()
+    ] == expected
     assert capsys.readouterr() == ("", "")
 
 

@@ -94,10 +94,18 @@ def test_loading_imports_no_recbole_and_changes_nothing_in_the_process(trained):
 @pytest.mark.skipif(sys.platform == "win32", reason="a mapped file cannot be replaced there")
 def test_large_arrays_are_mapped_and_outlive_the_files_replacement():
     large = torch.arange(archive.SMALLEST_MAPPED // 2, dtype=torch.int32).view(-1, 4)
-    tensors = {"large": large, "view": large[5:, 1::2], "small": torch.ones(3).bfloat16(), "no": torch.ones(0, 2)}
+    tensors = {
+        "large": large,
+        "view": large[5:, 1::2],
+        "small": torch.ones(3).bfloat16(),
+        "no": torch.ones(0, 2),
+    }
     torch.save(tensors, "a.pth")
     read = archive.read_archive(Path("a.pth"))
-    assert {name for name, each in read.items() if not each.untyped_storage().resizable()} == {"large", "view"}
+    assert {name for name, each in read.items() if not each.untyped_storage().resizable()} == {
+        "large",
+        "view",
+    }
     Path("a.pth").unlink()
     torch.testing.assert_close(read, tensors, rtol=0, atol=0)
 
