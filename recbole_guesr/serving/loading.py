@@ -79,6 +79,6 @@ def _approximate(scorer: Scorer, probes: int) -> Search | None:
         raise UserError("Only GUESR has an approximate index. Leave index at exact for this model.")
     if len(scorer.item_vectors) < FEWEST_INDEXED:
         return None
-    from recbole_guesr.serving.retrieval import ApproximateIndex  # imports faiss
+    from recbole_guesr.serving.retrieval import ApproximateIndex  # imports numba
 
     return ApproximateIndex(scorer, probes).best

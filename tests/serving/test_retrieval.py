@@ -1,6 +1,5 @@
 from types import SimpleNamespace
 
-import faiss
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +8,7 @@ import torch
 from recbole_guesr import UserError, load
 from recbole_guesr.ranking import Filter
 from recbole_guesr.sequence.scoring import score_catalogue, to_queries
+from recbole_guesr.serving.inverted_file import InvertedFile
 from recbole_guesr.serving.queries import Queries, rank_exactly
 from recbole_guesr.serving.retrieval import ApproximateIndex
 
@@ -46,8 +46,7 @@ def both_ways(scorer, queries, probes, k, flat=False):
     scorer.scored.clear()
     search = ApproximateIndex(scorer, probes)
     if flat:
-        search.index = faiss.IndexFlatIP(scorer.item_vectors.shape[1])
-        search.index.add(scorer.item_vectors.numpy())
+        search.index.search = lambda vectors, fetch, _: (vectors @ scorer.item_vectors.T).topk(fetch)
     return search.best(queries, rules, k), exact
 
 
@@ -65,6 +64,23 @@ def test_searching_every_cell_finds_nearly_all_of_the_top_k():
     scorer = random_scorer(1)
     found, exact = both_ways(scorer, having_seen_their_best(scorer, 1), EVERY_CELL, 10)
     assert (found.items[:, :, None] == exact.items[:, None]).sum() >= 0.95 * exact.items.numel()
+
+
+@pytest.mark.parametrize(("probes", "fetch"), [(1, 200), (5, 7), (EVERY_CELL, 1)])
+def test_a_search_equals_sorting_the_stored_vectors_of_the_best_cells(probes, fetch):
+    vectors = random_scorer(1).item_vectors
+    index, queries = InvertedFile(vectors.numpy()), vectors[:5]
+    stored = torch.empty_like(vectors)
+    stored[index.items] = torch.from_numpy(index.codes * index.steps[:, None])
+    assert ((stored - vectors).abs() <= vectors.abs().amax(dim=1, keepdim=True) / 253).all()
+    cells = torch.cdist(vectors, index.centres).argmin(dim=1)
+    for query, products, found in zip(queries, *index.search(queries, fetch, probes), strict=True):
+        searched = torch.isin(cells, (index.centres @ query).argsort(descending=True)[:probes]).nonzero()[
+            :, 0
+        ]
+        best, places = (stored[searched] @ query).topk(min(fetch, len(searched)))
+        assert found.tolist() == searched[places].tolist() + [0] * (fetch - len(best))
+        torch.testing.assert_close(products[: len(best)], best)
 
 
 def test_few_cells_miss_items_but_never_misscore_one():
