@@ -12,6 +12,7 @@ from recbole.utils import init_seed
 
 from recbole_guesr import workers
 from recbole_guesr.files import make_folder
+from recbole_guesr.models.standalone import Standalone, mark_finished
 from recbole_guesr.training.record import Loaders, Record, make_record, write_record
 from recbole_guesr.training.trainer import RecordingTrainer, recording_trainer
 
@@ -24,10 +25,15 @@ class Run(NamedTuple):
     loaders: Loaders
 
 
-def run(config: Config, before_training: Callable[[RecordingTrainer, Loaders], None] | None = None) -> Run:
+def run(
+    config: Config,
+    before_training: Callable[[RecordingTrainer, Loaders], None] | None = None,
+    final: bool = True,
+) -> Run:
     """The steps of RecBole's `run_recbole`, seeded as it seeds them, with a record of the run.
 
     `before_training` is called once all the data has been read, and the model and its trainer are built.
+    The model file is marked as finished after the test, unless it is not `final` and will be replaced.
     """
     if workers.rank() == 0:
         make_folder(Path(config["checkpoint_dir"]), "checkpoint_dir")
@@ -41,11 +47,14 @@ def run(config: Config, before_training: Callable[[RecordingTrainer, Loaders], N
     try:
         if before_training:
             before_training(trainer, loaders)
+        trainer.model.finished = False
         trainer.fit(train_data, valid_data, verbose=False, show_progress=show_progress)
         test_result = trainer.evaluate(test_data, show_progress=show_progress)
     finally:
         trainer.tensorboard.close()
     record = make_record(config, loaders, trainer, test_result) | {"setup_seconds": setup_seconds}
+    if final and workers.rank() == 0 and isinstance(trainer.model, Standalone):
+        mark_finished(trainer.saved_model_file)
     write_record(record)
     return Run(record, trainer, loaders)
 

@@ -74,7 +74,7 @@ def _finish(config: Config, journal: Journal) -> Record:
     """Do whatever of training, testing and refitting the journal does not show as done."""
     record = journal.record
     if record is None or has_epochs_left(journal, config):
-        record = run(config, partial(_keep_journal, journal)).record
+        record = run(config, partial(_keep_journal, journal), final=not journal.refit).record
         can_go_on = (
             workers.rank() == 0 and not journal.refit and config["MODEL_TYPE"] != ModelType.TRADITIONAL
         )
@@ -101,7 +101,8 @@ def _keep_journal(journal: Journal, trainer: RecordingTrainer, loaders: Loaders)
     check_data(journal, config)
     trainer.saved_model_file = journal.checkpoint
     # A later release may derive these by other rules.
-    derived = {key: config[key] for key, value in journal.settings.items() if value == "auto" != config[key]}
+    automatic = [key for key, value in journal.settings.items() if value == "auto"]
+    derived = {key: config[key] for key in automatic if config[key] != "auto"}
     journal.settings |= derived
     journal.derived += derived
     if journal.snapshot:
