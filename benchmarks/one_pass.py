@@ -33,7 +33,7 @@ def rate(batches, **settings):
     stream, sizes = iter(loader), []
 
     def loss(batch):
-        sizes.append(len(batch["cells"] if config["one_pass"] else batch))
+        sizes.append(len(batch.cells if config["variant"] else batch))
         return trainer.model.calculate_loss(batch)
 
     trainer._train_epoch(islice(stream, WARM_UP_BATCHES), 0, loss)

@@ -89,7 +89,7 @@ def default_guesr(dataset, data_path):
     rate, batch = EPOCHS * train.sample_size / sum(trainer.epoch_seconds[1:]), next(iter(train))
     with FlopCounterMode(display=False) as counter:
         trainer.model.train().calculate_loss(batch.to(config["device"])).backward()
-    return preparing, memory, rate, validating, counter.get_total_flops() / len(batch["cells"])
+    return preparing, memory, rate, validating, counter.get_total_flops() / len(batch.cells)
 
 
 def replay(dataset, data_path, python):

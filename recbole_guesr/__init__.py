@@ -12,26 +12,49 @@ from recbole_guesr.errors import UserError
 if TYPE_CHECKING:
     from recbole_guesr.comparison.compare import compare
     from recbole_guesr.conversion.convert import convert
+    from recbole_guesr.models.encoder import PackedRecommender
     from recbole_guesr.models.enhance import enhance
-    from recbole_guesr.registration import register
+    from recbole_guesr.models.guesr import GUESR
+    from recbole_guesr.models.registry import register
     from recbole_guesr.serving.loading import load
-    from recbole_guesr.training.run import train
+    from recbole_guesr.settings.base import Settings
+    from recbole_guesr.training.train import train
     from recbole_guesr.tuning.search import tune
 
-__all__ = ["UserError", "compare", "convert", "enhance", "load", "register", "train", "tune"]
+__version__ = "0.1.0"
+__all__ = [
+    "GUESR",
+    "PackedRecommender",
+    "Settings",
+    "UserError",
+    "compare",
+    "convert",
+    "enhance",
+    "load",
+    "register",
+    "train",
+    "tune",
+]
 
 _HOMES = {
-    "compare": "recbole_guesr.comparison.compare",
-    "convert": "recbole_guesr.conversion.convert",
-    "enhance": "recbole_guesr.models.enhance",
-    "load": "recbole_guesr.serving.loading",
-    "register": "recbole_guesr.registration",
-    "train": "recbole_guesr.training.run",
-    "tune": "recbole_guesr.tuning.search",
+    "GUESR": "models.guesr",
+    "PackedRecommender": "models.encoder",
+    "Settings": "settings.base",
+    "compare": "comparison.compare",
+    "convert": "conversion.convert",
+    "enhance": "models.enhance",
+    "load": "serving.loading",
+    "register": "models.registry",
+    "train": "training.train",
+    "tune": "tuning.search",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

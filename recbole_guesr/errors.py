@@ -9,7 +9,7 @@ class UserError(ValueError):
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence that names the known word nearest to `name`, to append to a message."""
+    """A sentence that names the known word nearest to `name`, to append to a message; none if it is far."""
     by_lower_case = {word.lower(): word for word in sorted(known)}
-    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
     return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""

@@ -25,7 +25,7 @@ LAYERS = [
     {"data"},
     {"settings"},
     {"cells", "compiled", "files", "migration", "ranking", "workers"},
-    {"errors"},
+    {"__version__", "errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 SOURCES = sorted(PACKAGE.rglob("*.py"))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from recbole_guesr import __version__
 from recbole_guesr.errors import UserError
 
 # Each is a module here, with a one-line docstring, `add_arguments` and `run`. A command imports its work
@@ -41,6 +42,7 @@ def _calm_the_collector() -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="recbole-guesr", description="GUESR and GACF for RecBole.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", dest="command", required=True)
     for name in COMMANDS:
         module = import_module(f"recbole_guesr.cli.{name}")

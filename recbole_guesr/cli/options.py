@@ -11,7 +11,7 @@ from recbole_guesr.errors import UserError
 def add_run_options(parser: ArgumentParser) -> None:
     """Add the data set, protocol and files, and let the command take any setting as a flag."""
     parser.add_argument(
-        "--dataset", "-d", help="a folder under data_path, or a hosted data set (default: ml-100k)"
+        "--dataset", "-d", help="a table such as orders.csv, or a data set's name (default: ml-100k)"
     )
     parser.add_argument("--protocol", help="loo (default), time, random, ratings, recbole or custom")
     parser.add_argument(
@@ -24,7 +24,7 @@ def add_run_options(parser: ArgumentParser) -> None:
     )
     parser.epilog = (
         "Any other RecBole or plugin setting is --key=value or --key value, such as --epochs=20, "
-        "--data_path=DIR or --checkpoint_dir=DIR."
+        "--data_path=DIR or --checkpoint_dir=DIR. A table takes --items and the other flags of `convert`."
     )
     parser.set_defaults(takes_settings=True)
 

@@ -7,7 +7,9 @@ from recbole_guesr.cli.options import add_run_options, run_arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", "-m", help="GUESR (default), GACF, or any other plugin or RecBole model")
+    parser.add_argument(
+        "--model", "-m", help="GUESR (default), another model's name, or a path such as mymodel.MyModel"
+    )
     parser.add_argument("--variant", help="a named set of settings; they stack, as in paper+no-gcl")
     parser.add_argument(
         "--refit", action="store_true", help="after the test, train again on all rows and save that"
@@ -19,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     arguments = run_arguments(options, "model", "variant", "refit", "resume")
     from recbole_guesr.training.record import summarise
-    from recbole_guesr.training.run import train
+    from recbole_guesr.training.train import train
 
     record = train(**arguments)
     if os.environ.get("RANK", "0") == "0":  # torchrun's workers all have the result

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Container, Sequence
 from logging import getLogger
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -74,17 +73,6 @@ def attribute_matrix(catalogue: Catalogue, n_items: int) -> csr_matrix | None:
         return None
     items = np.repeat(np.arange(1, n_items), [len(each) for each in held])
     return csr_matrix((np.ones(len(codes), np.float32), (items, codes)), (n_items, len(distinct))).sign()
-
-
-def read_attributes(file: AtomicFile, config: Any, item_ids: dict[str, int]) -> csr_matrix | None:
-    """`attribute_matrix` of the file's catalogue."""
-    field, ids = config["attribute_field"], list(item_ids)[1:]
-    asked_for = field != "auto" and "attribute_field" in config.external_config_dict
-    if field is None or not (asked_for or file.path.is_file()):
-        return None
-    separator = config["attribute_separator"] or config["seq_separator"]
-    described = read_catalogue(file, config["ITEM_ID_FIELD"], field, separator, ids)
-    return attribute_matrix(arrange(described, ids), len(item_ids))
 
 
 def split_values(cell: str, separator: str) -> list[str]:

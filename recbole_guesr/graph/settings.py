@@ -3,33 +3,42 @@
 from typing import Annotated
 
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from scipy import sparse
+from pydantic import Field, model_validator
 
 from recbole_guesr.graph.buckets import Buckets
 from recbole_guesr.graph.contrast import ContrastiveLoss, ContrastSampler
 from recbole_guesr.graph.girg import ItemGraph
 from recbole_guesr.graph.views import ViewSampler, level_sizes
+from recbole_guesr.settings.base import Settings, Share, Weight
 
 MAX_VIEW_NODES = 2_000
 
 
-class ContrastSettings(BaseModel):
-    """Defaults, with a note on each key, are in properties/model/GraphContrast.yaml."""
+class ContrastSettings(Settings):
+    """The keys of every model that has the item graph."""
 
-    model_config = ConfigDict(strict=True, allow_inf_nan=False, frozen=True)
-
-    graph_window: Annotated[int, Field(ge=1, le=20)]
-    graph_threshold: Annotated[float, Field(ge=0, le=1)]
-    graph_weighted: bool
-    view_depth: Annotated[int, Field(ge=1, le=6)]
-    view_fanout: Annotated[int, Field(ge=1, le=100)]
-    n_anchors: Annotated[int, Field(ge=2, le=8_192)]
-    bucket_sampling: bool
-    n_buckets: Annotated[int, Field(ge=2, le=1_000)]
-    bucket_distance_weight: Annotated[float, Field(ge=0, le=1)]
-    cl_temperature: Annotated[float, Field(ge=0.001)]
-    cl_weight: Annotated[float, Field(ge=0)]
+    graph_window: Annotated[int, Field(ge=1, le=20)] = 3
+    """n of Eq. 1: the farthest apart that two linked items stand."""
+    graph_threshold: Share = 0.001
+    """Epsilon: edges with a lower normalised weight are dropped."""
+    graph_weighted: bool = True
+    """False counts each linked pair once."""
+    view_depth: Annotated[int, Field(ge=1, le=6)] = 2
+    """D, and the number of LightGCN layers."""
+    view_fanout: Annotated[int, Field(ge=1, le=100)] = 4
+    """Neighbours drawn for each node of a view."""
+    n_anchors: Annotated[int, Field(ge=2, le=8_192)] = 128
+    """Items contrasted in each step."""
+    bucket_sampling: bool = True
+    """False keeps no buckets, and takes negatives from all other items."""
+    n_buckets: Annotated[int, Field(ge=2, le=1_000)] = 32
+    """K, at most."""
+    bucket_distance_weight: Share = 0.8
+    """Lambda of Eq. 3."""
+    cl_temperature: Annotated[float, Field(ge=0.001)] = 0.5
+    """Tau of Eq. 7."""
+    cl_weight: Weight = 0.02
+    """Theta 2 of Eq. 9."""
 
     @model_validator(mode="after")
     def _views_fit(self) -> "ContrastSettings":
@@ -46,10 +55,6 @@ class ContrastSettings(BaseModel):
         return ItemGraph(
             items, offsets, n_items, self.graph_window, self.graph_threshold, self.graph_weighted
         )
-
-    def buckets(self, n_items: int, attributes: sparse.csr_array | None) -> Buckets:
-        """The first buckets. `attributes` is [n_items, values] of 0/1."""
-        return Buckets(n_items, attributes, self.n_buckets, self.bucket_distance_weight)
 
     def contrast_sampler(self, graph: ItemGraph, buckets: Buckets | None) -> ContrastSampler:
         """What a dataloader draws views and negatives from."""

@@ -14,7 +14,6 @@ import numpy as np
 import recbole.trainer.trainer
 import recbole.utils.utils
 import torch
-from recbole.config import Config
 from recbole.trainer import TraditionalTrainer
 from recbole.utils import enum_type, get_local_time
 from scipy import sparse
@@ -23,13 +22,9 @@ from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import atomic_writer
 from recbole_guesr.host.patching import Overlay, substitute, wrap
-from recbole_guesr.migration import migrated
 
 
 def install() -> None:
-    Config.__getstate__ = _plain_state
-    Config.__setstate__ = _restore_on_this_machine
-    Config.yaml_loader = Config._build_yaml_loader(None)
     torch.serialization.add_safe_globals(_data_classes())
     torch.serialization.register_package(19, lambda _storage: None, _keep_on_cpu_if_gpu_is_missing)
     saving = Overlay(torch, save=lambda state, path, **_pickle_options: save_checkpoint(state, path))
@@ -77,35 +72,13 @@ def save_checkpoint(state: dict[str, Any], path: str | Path) -> None:
             raise (error.__context__ or error) from None
 
 
-def _plain_state(config: Config) -> dict[str, Any]:
-    """A Config's values without its classes, which a checkpoint must not name."""
-    state = {key: value for key, value in vars(config).items() if key not in ("yaml_loader", "model_class")}
-    return {key: plain(value) for key, value in state.items()}
-
-
-def _restore_on_this_machine(config: Config, state: dict[str, Any]) -> None:
-    """A model trained on a GPU that this machine lacks runs on its CPU."""
-    vars(config).update(state, final_config_dict=migrated(state["final_config_dict"]))
-    if _is_missing_gpu(str(config["device"])):
-        config.final_config_dict.update(device=torch.device("cpu"), use_gpu=False)
-
-
 def _keep_on_cpu_if_gpu_is_missing(storage: Any, location: str) -> Any:
     """RecBole loads with no `map_location`. torch asks this just before its own CUDA loader, at 20."""
-    return storage if _is_missing_gpu(location) else None
+    return storage if is_missing_gpu(location) else None
 
 
-def _is_missing_gpu(device: str) -> bool:
+def is_missing_gpu(device: str) -> bool:
     return device.startswith("cuda") and (torch.device(device).index or 0) >= torch.cuda.device_count()
-
-
-def plain(value: Any) -> Any:
-    """Settings with classes and paths as text."""
-    if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
-    if isinstance(value, type):
-        return value.__name__
-    return str(value) if isinstance(value, Path) else value
 
 
 def _data_classes() -> list[Any]:
@@ -114,7 +87,7 @@ def _data_classes() -> list[Any]:
     numbers = [type(np.dtype(code)) for code in "?bhilqBHILQefd"]
     rebuilders = [np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]]
     matrices = [sparse.csr_matrix, sparse.csc_matrix, sparse.coo_matrix, np.ndarray, np.matrix]
-    return [Config, np.dtype, *enums, *numbers, *rebuilders, *matrices]
+    return [np.dtype, *enums, *numbers, *rebuilders, *matrices]
 
 
 def _validate_the_only_epoch(original: Callable[..., None], trainer: Any, *args: Any, **kwargs: Any) -> None:

@@ -1,44 +1,50 @@
-"""Patches to RecBole's Config: our defaults, literal values, the data path and the device."""
+"""RecBole's Config, with our defaults, literal values, tables, the data path and the device."""
 
-import sys
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Sequence
+from functools import cached_property
 from logging import getLogger
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 import yaml
-from recbole.config import Config
-from recbole.utils import ModelType
+from recbole.config import configurator
+from recbole.model.sequential_recommender import RepeatNet
+from recbole.utils import ModelType, utils
 
 from recbole_guesr import workers
+from recbole_guesr.conversion.source import TABLE_KEYS, Table, names_table, open_source
+from recbole_guesr.data.interactions import Data
+from recbole_guesr.data.presets import preset_of, preset_settings
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.layers import follows_protocols, is_converted, plugin_defaults
-from recbole_guesr.host.patching import wrap
-from recbole_guesr.settings.literals import parse_value
+from recbole_guesr.host import lookup
+from recbole_guesr.host.checkpoints import is_missing_gpu
+from recbole_guesr.host.layers import contract_of, follows_protocols, stock_name
+from recbole_guesr.host.patching import replace
+from recbole_guesr.migration import migrated
+from recbole_guesr.settings.layers import STOCK_PROTOCOL, variant_names
+from recbole_guesr.settings.literals import parse_value, plain
 
-Original = Callable[..., Any]
+DEFAULT_DATA_PATH = "dataset"
+# RecBole's loader also reads 1e-3 as a number.
+_YAML_LOADER = configurator.Config._build_yaml_loader(None)
 
 
 def install() -> None:
-    wrap(Config, "_convert_config_dict", _parse_literals)
-    wrap(Config, "_load_config_files", _load_files)
-    wrap(Config, "_load_internal_config_dict", _add_plugin_defaults)
-    wrap(Config, "_set_default_parameters", _complete_settings)
-    wrap(Config, "_init_device", _choose_device)
+    replace(configurator, "Config", Config)
+    torch.serialization.add_safe_globals([Config])
 
 
-def build_config(settings: dict[str, Any], config_files: Sequence[str | Path] = ()) -> Config:
-    """A Config from these settings and files alone. RecBole's own also reads `sys.argv`."""
-    with mock.patch.object(sys, "argv", [""]):
-        return Config(config_file_list=list(config_files), config_dict=settings)
+def build_config(settings: dict[str, Any]) -> "Config":
+    """A Config from these settings alone."""
+    return Config(config_dict=settings, reads_flags=False)
 
 
 def read_settings_file(path: str | Path) -> dict[str, Any]:
     """The settings in a user's YAML file."""
     try:
-        settings = yaml.load(Path(path).read_bytes(), Loader=Config._build_yaml_loader(None)) or {}
+        settings = yaml.load(Path(path).read_bytes(), Loader=_YAML_LOADER) or {}
     except OSError as error:
         raise UserError(f"Cannot read the settings file {path}: {error.strerror}.") from error
     except yaml.YAMLError as error:
@@ -48,79 +54,167 @@ def read_settings_file(path: str | Path) -> dict[str, Any]:
     return {str(key): value for key, value in settings.items()}
 
 
-def _parse_literals(_original: Original, _config: Config, settings: dict[str, Any]) -> dict[str, Any]:
-    return {key: parse_value(key, value) for key, value in settings.items()}
+def parsed(settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings with the values that their texts spell. A table's options stay as they were typed."""
+    return {key: value if key in TABLE_KEYS else parse_value(key, value) for key, value in settings.items()}
 
 
-def _load_files(_original: Original, config: Config, paths: Sequence[str] | None) -> dict[str, Any]:
-    settings = {key: value for path in paths or () for key, value in read_settings_file(path).items()}
-    return config._convert_config_dict(settings)
+def with_table(given: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with a table and its options read into one `Table` under `dataset`."""
+    if not names_table(given.get("dataset"), given.get("data_path") or DEFAULT_DATA_PATH):
+        return given
+    return {key: value for key, value in given.items() if key not in TABLE_KEYS} | {
+        "dataset": open_source(given)
+    }
 
 
-def _add_plugin_defaults(
-    original: Original, config: Config, model: str, model_class: Any, dataset: str
-) -> None:
-    original(config, model, model_class, dataset)
-    given, internal = config.external_config_dict, config.internal_config_dict
-    preset = None if is_converted((internal | given)["data_path"], dataset) else dataset
-    internal |= plugin_defaults(model_class, preset, given)
-    given["protocol"] = internal["protocol"]
-    if internal["protocol"] == "custom" and isinstance(given.get("eval_args"), dict):
-        given["eval_args"] = internal["eval_args"] | given["eval_args"]
-    needs_no_negatives = (internal | given).get("loss_type") == "CE" and not hasattr(
-        model_class, "input_type"
-    )
-    if model_class.type == ModelType.SEQUENTIAL and needs_no_negatives:
-        internal["train_neg_sample_args"] = None
+class Config(configurator.Config):
+    """It takes the place of RecBole's own class, and a checkpoint knows it by that class's name."""
 
+    __module__ = configurator.__name__
+    yaml_loader = _YAML_LOADER
+    # What a file from before these were kept means.
+    own_class = False
+    table_settings: dict[str, Any] | None = None
 
-def _complete_settings(original: Original, config: Config) -> None:
-    original(config)
-    config["data_path"] = str(_data_folder(config).resolve())
-    if config["protocol"] == "ratings":
-        config["LABEL_FIELD"] = config["RATING_FIELD"]
-    if follows_protocols(config.model_class):
-        _load_needed_columns(config)
+    def __init__(self, *args: Any, reads_flags: bool = True, **kwargs: Any) -> None:
+        self._reads_flags = reads_flags
+        super().__init__(*args, **kwargs)
 
+    @cached_property
+    def model_class(self) -> Any:
+        return utils.get_model(self["model"])
 
-def _data_folder(config: Config) -> Path:
-    """RecBole reads ml-100k from its own package, whatever `data_path` says."""
-    given, default = config.external_config_dict.get("data_path"), config.internal_config_dict["data_path"]
-    if given is None and is_converted(default, config["dataset"]):
-        given = default
-    if config["dataset"] == "ml-100k" and given is not None:
-        if (Path(given) / "ml-100k").exists():
-            return Path(given) / "ml-100k"
-        getLogger().warning("%s holds no ml-100k, so RecBole's own copy is used.", given)
-    return Path(config["data_path"])
-
-
-def _load_needed_columns(config: Config) -> None:
-    """Read the ids, rating and time where the file has them, and whatever the filters look at."""
-    columns = config["load_col"]
-    if not isinstance(columns, dict) or not isinstance(columns.get("inter"), list):
-        return
-    needed = [config[f"{name}_FIELD"] for name in ("USER_ID", "ITEM_ID", "RATING", "TIME")]
-    needed += [*(config["val_interval"] or ()), *(config["threshold"] or ())]
-    if "load_col" in config.external_config_dict:
-        needed = [*columns["inter"], *needed]
-    config["load_col"] = columns | {"inter": [name for name in dict.fromkeys(needed) if name]}
-
-
-def _choose_device(original: Original, config: Config) -> None:
-    """RecBole ignores `use_gpu` and overwrites CUDA_VISIBLE_DEVICES. Here `gpu_id` counts visible GPUs."""
-    if "local_rank" in config:
-        original(config)
-        return
-    gpus = config["gpu_id"] if isinstance(config["gpu_id"], list | tuple) else [config["gpu_id"]]
-    gpu_id = ",".join(str(gpu) for gpu in gpus if gpu is not None)
-    device = torch.device("cpu")
-    if config["use_gpu"] and gpu_id and torch.cuda.is_available():
-        first = str(workers.local_rank()) if workers.count() > 1 else gpu_id.split(",")[0]
-        if not first.isdigit() or int(first) >= torch.cuda.device_count():
+    @cached_property
+    def table(self) -> Data | None:
+        """The rows, where they come from a user's table and not from atomic files."""
+        if self.table_settings == {}:
             raise UserError(
-                f"GPU {first} is wanted, but {torch.cuda.device_count()} GPUs are visible, from 0 up."
+                "This model was trained from a DataFrame, which is gone. recbole_guesr.load opens it."
             )
-        device = torch.device("cuda", int(first))
-        torch.cuda.set_device(device)
-    config.final_config_dict.update(gpu_id=gpu_id, single_spec=True, local_rank=0, device=device)
+        return self.table_settings and open_source(self.table_settings).data
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The values without classes or rows, which a checkpoint must not hold."""
+        left_out = ("yaml_loader", "model_class", "table", "_reads_flags")
+        return {key: plain(value) for key, value in vars(self).items() if key not in left_out}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A model trained on a GPU that this machine lacks runs on its CPU."""
+        vars(self).update(state, final_config_dict=migrated(state["final_config_dict"]))
+        self["model"] = lookup.stored_name(
+            self["model"], self.own_class, variant_names(self.final_config_dict)
+        )
+        if is_missing_gpu(str(self["device"])):
+            self.final_config_dict.update(device=torch.device("cpu"), use_gpu=False)
+
+    def _build_yaml_loader(self) -> Any:
+        return _YAML_LOADER
+
+    def _convert_config_dict(self, config_dict: dict[str, Any]) -> dict[str, Any]:
+        return parsed(config_dict)
+
+    def _load_config_files(self, file_list: Sequence[str] | None) -> dict[str, Any]:
+        return parsed(
+            {key: value for path in file_list or () for key, value in read_settings_file(path).items()}
+        )
+
+    def _load_cmd_line(self) -> dict[str, Any]:
+        return super()._load_cmd_line() if self._reads_flags else {}
+
+    def _get_model_and_dataset(self, model: Any, dataset: Any) -> tuple[str, type | None, str]:
+        given = self.external_config_dict
+        _, found, dataset = super()._get_model_and_dataset(model, dataset)
+        dataset = with_table(given | {"dataset": dataset})["dataset"]
+        if isinstance(dataset, Table):
+            self.table, self.table_settings = dataset.data, dataset.settings
+            # A checkpoint keeps the sources, and so they must hold no rows.
+            for source in (self.variable_config_dict, given):
+                source.pop("dataset", None)
+                source.pop("items", None)
+        self.own_class = lookup.is_own(found)
+        name = lookup.name_for(found, variant_names(given))
+        return name, name.model_class, dataset.name if isinstance(dataset, Table) else str(dataset)
+
+    def _load_internal_config_dict(self, model: str, model_class: Any, dataset: str) -> None:
+        # RecBole looks for defaults under a model's own name only, so a subclass of SASRec would get none.
+        super()._load_internal_config_dict(stock_name(model_class), model_class, dataset)
+        given, internal = self.external_config_dict, self.internal_config_dict
+        preset = _preset(Path((internal | given)["data_path"]) / dataset, self.table)
+        internal |= contract_of(model_class).settings.layered(preset, given)
+        given["protocol"] = internal["protocol"]
+        if internal["protocol"] == "custom" and isinstance(given.get("eval_args"), dict):
+            given["eval_args"] = internal["eval_args"] | given["eval_args"]
+        if _needs_no_negatives(model_class, internal | given):
+            internal["train_neg_sample_args"] = None
+
+    def _set_default_parameters(self) -> None:
+        own_folder = Path(self["data_path"]) / self.dataset
+        super()._set_default_parameters()
+        # RecBole reads ml-100k from its own package, whatever `data_path` holds.
+        if self.dataset == "ml-100k" and not any(own_folder.glob("*")):
+            if "data_path" in self.external_config_dict:
+                getLogger().warning("%s holds no ml-100k, so RecBole's own copy is used.", own_folder.parent)
+            own_folder = Path(self["data_path"])
+        self["data_path"] = str(own_folder.resolve())
+        if self["protocol"] == "ratings":
+            self["LABEL_FIELD"] = self["RATING_FIELD"]
+        if follows_protocols(self.model_class):
+            self._load_needed_columns()
+
+    def _load_needed_columns(self) -> None:
+        """Read the ids, rating and time where the file has them, and whatever the filters look at."""
+        columns = self["load_col"]
+        if not isinstance(columns, dict) or not isinstance(columns.get("inter"), list):
+            return
+        needed = [self[f"{name}_FIELD"] for name in ("USER_ID", "ITEM_ID", "RATING", "TIME")]
+        needed += [*(self["val_interval"] or ()), *(self["threshold"] or ())]
+        if "load_col" in self.external_config_dict:
+            needed = [*columns["inter"], *needed]
+        self["load_col"] = columns | {"inter": [name for name in dict.fromkeys(needed) if name]}
+
+    def _init_device(self) -> None:
+        """RecBole ignores `use_gpu` and overwrites CUDA_VISIBLE_DEVICES. `gpu_id` counts visible GPUs."""
+        if "local_rank" in self:
+            super()._init_device()
+            return
+        gpus = self["gpu_id"] if isinstance(self["gpu_id"], list | tuple) else [self["gpu_id"]]
+        gpu_id = ",".join(str(gpu) for gpu in gpus if gpu is not None)
+        # Given `use_gpu`, RecBole's trainer asks the device for its GPU memory, even a CPU.
+        use_gpu = bool(self["use_gpu"] and gpu_id and torch.cuda.is_available())
+        device = _gpu(gpu_id) if use_gpu else torch.device("cpu")
+        self.final_config_dict.update(
+            gpu_id=gpu_id, use_gpu=use_gpu, single_spec=True, local_rank=0, device=device
+        )
+
+
+def _preset(folder: Path, table: Data | None) -> dict[str, Any]:
+    """A user's own table has no preset, whatever its name, but for the filters of one that they asked for."""
+    source = folder / f"{folder.name}.source.json"
+    if table is None and not source.is_file():
+        return preset_settings(folder.name) if preset_of(folder.name) else {}
+    try:
+        name = (table.report if table else json.loads(source.read_bytes())).get("preset")
+    except ValueError as error:
+        raise UserError(f"{source} is damaged. Convert the table again.") from error
+    settings = preset_settings(name) if name else {}
+    return {key: value for key, value in settings.items() if key.endswith("_interval")}
+
+
+def _needs_no_negatives(model_class: Any, settings: dict[str, Any]) -> bool:
+    """A full softmax draws none, a model that only counts uses none, and RepeatNet would learn them."""
+    if model_class.type == ModelType.SEQUENTIAL and not hasattr(model_class, "input_type"):
+        return settings.get("loss_type") == "CE"
+    ignores_them = model_class.type == ModelType.TRADITIONAL or issubclass(model_class, RepeatNet)
+    return ignores_them and settings["protocol"] != STOCK_PROTOCOL
+
+
+def _gpu(gpu_id: str) -> torch.device:
+    first = str(workers.local_rank()) if workers.count() > 1 else gpu_id.split(",")[0]
+    if not first.isdigit() or int(first) >= torch.cuda.device_count():
+        raise UserError(
+            f"GPU {first} is wanted, but {torch.cuda.device_count()} GPUs are visible, from 0 up. "
+            "Give --gpu_id=0, or --use_gpu=False."
+        )
+    torch.cuda.set_device(int(first))
+    return torch.device("cuda", int(first))

@@ -27,10 +27,6 @@ _TIMEOUT_SECONDS = 30
 _FAILURES = (OSError, HTTPException, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
-def install() -> None:
-    """Nothing to patch: `LoadedDataset` finds its own files."""
-
-
 def find_data(config: Config) -> tuple[Path, str]:
     """The folder of the data set's files, and their name before the ending.
 

@@ -10,7 +10,6 @@ import recbole.evaluator.collector
 import recbole.trainer.trainer
 import torch
 from recbole.data.dataloader import FullSortEvalDataLoader
-from recbole.trainer import Trainer
 from recbole.utils import case_study
 from torch import Tensor
 from tqdm import tqdm
@@ -19,32 +18,14 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.host.collector import Collector
 from recbole_guesr.host.layers import is_stock
 from recbole_guesr.host.patching import replace, substitute, wrap
-from recbole_guesr.ranking import MAX_SCREENED
 
 Original = Callable[..., Any]
 
 
 def install() -> None:
-    wrap(Trainer, "_full_sort_batch_eval", _lists_if_enough)
     replace(recbole.evaluator.collector, "Collector", Collector)
     wrap(case_study, "full_sort_scores", _scores_under_protocol)
     substitute(recbole.trainer.trainer, "tqdm", partial(tqdm, leave=False, disable=None))
-
-
-def _lists_if_enough(original: Original, trainer: Trainer, batch: Any) -> Any:
-    """Most metrics need only top-k lists. A model's `best_items` may find those faster than every score."""
-    interaction, hidden, *relevant = batch
-    needs, k = trainer.eval_collector.register.need, max(trainer.config["topk"])
-    if (
-        getattr(trainer.model, "finds_best_items", False)
-        and trainer.device.type == "cpu"
-        and k <= MAX_SCREENED
-        and not (is_stock(trainer.config) or isinstance(hidden, Tensor))
-        and not any(map(needs, ("rec.items", "rec.meanrank", "rec.score")))
-    ):
-        hidden = hidden or (torch.empty(0, dtype=torch.int64),) * 2
-        return interaction, trainer.model.best_items(interaction, hidden, k), *relevant
-    return original(trainer, batch)
 
 
 def _scores_under_protocol(

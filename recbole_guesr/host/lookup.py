@@ -1,29 +1,41 @@
 """Make RecBole find the plugin's models, trainers, datasets and dataloaders."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
 import recbole.data.utils
 import recbole.utils.utils
 from recbole.config import Config
+from recbole.model.abstract_recommender import AbstractRecommender
 
 from recbole_guesr.errors import UserError, suggestion
+from recbole_guesr.host.layers import STOCK_MODELS, contract_of, stock_name
 from recbole_guesr.host.patching import wrap
+from recbole_guesr.settings.imports import import_class
 
 Original = Callable[..., Any]
-STOCK_PROPERTIES = Path(recbole.__file__).parent / "properties"
+Adapter = Callable[[type, Sequence[str]], type]
+_stock = {"model": recbole.utils.utils.get_model, "trainer": recbole.utils.utils.get_trainer}
+_shipped: dict[str, str] = {}
+_adapters: list[Adapter] = []
+# The latest class that was passed under each name. A checkpoint holds that name, and no code.
+_passed: dict[str, type] = {}
 
-_models: dict[str, str | type] = {}
+
+class ModelName(str):
+    """A run's `config["model"]`. RecBole looks a model up by it again and again, so it carries the class."""
+
+    model_class: type | None
 
 
-def install_models(models: dict[str, str]) -> None:
-    """`models` maps a name to "module:Class"."""
-    _models.update(models)
+def install_models(models: dict[str, str], adapt: Adapter) -> None:
+    """`models` maps a name to "module:Class". `adapt` gives the class that runs for a class and variants."""
+    _shipped.update(models)
+    _adapters.append(adapt)
     wrap(recbole.utils.utils, "get_model", _get_model)
     wrap(recbole.utils.utils, "get_trainer", _get_trainer)
-    wrap(Config, "_get_model_and_dataset", _remember_class)
 
 
 def install_data(create_dataset: Original, choose_loader: Original, create_samplers: Original) -> None:
@@ -33,34 +45,84 @@ def install_data(create_dataset: Original, choose_loader: Original, create_sampl
     wrap(recbole.data.utils, "create_samplers", create_samplers)
     # RecBole's caches are pickles that it reuses after the data has changed.
     wrap(recbole.data.utils, "load_split_dataloaders", lambda _original, _config: None)
-    wrap(recbole.data.utils, "save_split_dataloaders", lambda *_args, **_kwargs: None)
 
 
+@cache
 def model_names() -> set[str]:
     """The plugin's models and RecBole's."""
-    return {*_models, *(path.stem for path in (STOCK_PROPERTIES / "model").glob("*.yaml"))}
+    return {*_shipped, *(path.stem for path in STOCK_MODELS.glob("*.yaml"))}
 
 
-def _get_model(original: Original, model_name: str) -> type:
-    if model_name in _models:
-        entry = _models[model_name]
-        return resolve_name(entry) if isinstance(entry, str) else entry
+def find_model(model: str | type) -> type:
+    """The class for a name of ours or RecBole's, an import path, or the class itself."""
+    if isinstance(model, str) and "." not in model:
+        return _named(model)
+    found = import_class(model) if isinstance(model, str) else model
+    if not issubclass(found, AbstractRecommender):
+        raise UserError(
+            f"{found.__name__} is not a RecBole model. Derive it from one, or from PackedRecommender."
+        )
+    return found
+
+
+def is_own(model_class: type) -> bool:
+    """Whether this is a user's class, which its name alone does not find."""
+    shipped = model_class.__module__.startswith(("recbole.model.", "recbole_guesr."))
+    return not shipped or model_class.__name__ not in model_names()
+
+
+def name_for(model_class: type, variants: Sequence[str]) -> ModelName:
+    """The name of a run of this class."""
+    if is_own(model_class):
+        _passed[model_class.__name__] = model_class
+    return _carrying(model_class.__name__, _adapted(model_class, tuple(variants)))
+
+
+def stored_name(name: str, own: bool, variants: Sequence[str]) -> ModelName:
+    """The name in a checkpoint. A user's class is known only if this process has passed it."""
+    found = _passed.get(name) if own or name not in model_names() else _named(name)
+    return _carrying(name, found and _adapted(found, tuple(variants)))
+
+
+def trainer_for(config: Config) -> type:
+    return _get_trainer(_stock["trainer"], config["MODEL_TYPE"], config["model"])
+
+
+@cache
+def _adapted(model_class: type, variants: tuple[str, ...]) -> type:
+    return _adapters[0](model_class, variants)
+
+
+def _carrying(name: str, model_class: type | None) -> ModelName:
+    carrier = ModelName(name)
+    carrier.model_class = model_class
+    return carrier
+
+
+def _named(name: str) -> type:
+    if name in _shipped:
+        return resolve_name(_shipped[name])
     try:
-        return original(model_name)
+        return _stock["model"](name)
     except (ValueError, AttributeError, ImportError) as error:
-        if model_name in model_names():
-            raise UserError(f"RecBole cannot load {model_name}: {error}.") from error
-        raise UserError(f"Unknown model '{model_name}'.{suggestion(model_name, model_names())}") from error
+        if name in model_names():
+            raise UserError(f"RecBole cannot load {name}: {error}.") from error
+        advice = suggestion(name, model_names()) or " Name your own class by its path, as in mymodel.MyModel."
+        raise UserError(f"Unknown model '{name}'.{advice}") from error
+
+
+def _get_model(_original: Original, model_name: str) -> type:
+    if not isinstance(model_name, ModelName):
+        passed = None if model_name in model_names() else _passed.get(model_name)
+        return _adapted(passed or find_model(model_name), ())
+    if model_name.model_class is None:
+        raise UserError(
+            f"This file is of your own class {model_name}, and holds no code. "
+            f"Pass the class to Config(model={model_name}, ...) before you open the file."
+        )
+    return model_name.model_class
 
 
 def _get_trainer(original: Original, model_type: Any, model_name: str) -> type:
-    own = getattr(_get_model(original, model_name), "trainer_class", None) if model_name in _models else None
-    return own or original(model_type, model_name)
-
-
-def _remember_class(original: Original, config: Config, model: Any, dataset: Any) -> tuple[str, type, str]:
-    """Config takes a class, but RecBole then looks its name up again."""
-    name, model_class, dataset = original(config, model, dataset)
-    if isinstance(model or config.external_config_dict["model"], type):
-        _models.setdefault(name, model_class)
-    return name, model_class, dataset
+    model_class = recbole.utils.utils.get_model(model_name)
+    return contract_of(model_class).trainer_class or original(model_type, stock_name(model_class))

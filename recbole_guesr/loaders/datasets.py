@@ -1,6 +1,6 @@
 """Datasets that split the raw rows once, in the same way for general and sequential models."""
 
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,14 @@ from recbole.utils import FeatureType
 from scipy.sparse import csr_matrix
 from torch import Tensor
 
-from recbole_guesr.data.attributes import read_attributes
+from recbole_guesr.data.attributes import attribute_matrix
 from recbole_guesr.data.interactions import Catalogue, Histories, Interactions
-from recbole_guesr.data.splits import PHASES, TEST, TRAIN, VALID, split_rows, without_cold_users
+from recbole_guesr.data.splits import PHASES, TEST, TRAIN, UNUSED, VALID, split_rows, without_cold_users
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import is_stock
 from recbole_guesr.loaders.prefixes import PaddedLists, PrefixRows
-from recbole_guesr.loaders.reading import LoadedDataset, open_atomic
-
-# What `MAX_ITEM_LIST_LENGTH: auto` chooses between.
-SHORT_WINDOW, LONG_WINDOW = 32, 64
+from recbole_guesr.loaders.reading import LoadedDataset
+from recbole_guesr.settings.base import Statistics
 
 
 def take(rows: Interaction, index: np.ndarray | Tensor) -> Interaction:
@@ -58,11 +56,17 @@ class RowDataset(LoadedDataset):
             None if ratings is None else ratings.numpy(),
         )
 
-    @property
+    @cached_property
     def catalogue(self) -> Catalogue:
         """The items of `rows` by their numbers, and then those that have no row."""
-        ids = self.field2id_token[self.iid_field][1:].tolist()
-        return Catalogue(ids, [""] * len(ids), [()] * len(ids))
+        return self.read_catalogue()
+
+    def statistics(self) -> Statistics:
+        """Those of the training rows, before `build`. Under RecBole's own, later split, of all rows."""
+        users = self.inter_feat[self.uid_field].to_numpy()
+        trained = users if is_stock(self.config) else users[self._raw_parts == TRAIN]
+        active = int(np.count_nonzero(np.bincount(trained)))
+        return Statistics(self.user_num, self.item_num, len(trained) - active, len(trained) / max(active, 1))
 
     def histories(self) -> Histories:
         """The items of `inputs`."""
@@ -71,8 +75,7 @@ class RowDataset(LoadedDataset):
 
     def item_attributes(self) -> csr_matrix | None:
         """[items, values] of 0/1 from the .item file; None without an attribute."""
-        file = open_atomic(self.config, Path(self.dataset_path) / f"{self.dataset_name}.item")
-        return read_attributes(file, self.config, self.field2token_id[self.iid_field])
+        return attribute_matrix(self.catalogue, self.item_num)
 
     def pairs(self, rows: Interaction) -> csr_matrix:
         """[users, items], true where `rows` holds the pair."""
@@ -95,9 +98,13 @@ class RowDataset(LoadedDataset):
 
     def whole(self) -> "RowDataset":
         """A training dataset of every row, for a final model."""
-        every = self.copy(None)
-        every.parts = np.full_like(self.parts, TRAIN)
-        return every._phase(TRAIN)
+        return self.trained_on(np.ones(len(self.parts), bool))
+
+    def trained_on(self, chosen: np.ndarray) -> "RowDataset":
+        """A training dataset of those of `rows` where `chosen` is true."""
+        split = self.copy(None)
+        split.parts = np.where(chosen, TRAIN, UNUSED)
+        return split._phase(TRAIN)
 
     def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
         """Number users and items in sorted order, so that no id depends on where a held-out row stands."""
@@ -117,19 +124,26 @@ class RowDataset(LoadedDataset):
             self.times = self.inter_feat[self.time_field].to_numpy()
         super()._remap_ID_all()
 
-    def _split_raw_rows(self) -> None:
+    @cached_property
+    def _raw_parts(self) -> np.ndarray:
+        """The part of each row, in the order of the file."""
         users, times = self.inter_feat[self.uid_field].to_numpy(), self._checked_times()
         if self.benchmark_filename_list is None:
             parts = split_rows(users, times, self.config["eval_args"], self.config["split_seed"])
         else:
             parts = np.repeat([TRAIN, VALID, TEST], self.file_size_list)
-        order = np.lexsort((times, users))
-        self.parts = without_cold_users(users, parts)[order]
-        if (self.parts == TRAIN).all():
+        if (parts == TRAIN).all():
             raise UserError(
                 f"No user of {self.dataset_name} has enough rows for protocol={self.config['protocol']}: "
                 "training, validation and test need one each."
             )
+        return without_cold_users(users, parts)
+
+    def _split_raw_rows(self) -> None:
+        times = self._checked_times()
+        order = np.lexsort((times, self.inter_feat[self.uid_field].to_numpy()))
+        self.parts = self._raw_parts[order]
+        del self._raw_parts
         LoadedDataset._change_feat_format(self)
         self._drop_unused_col()
         self.rows, self.times = take(self.inter_feat, order), times[order]
@@ -192,7 +206,9 @@ class RowDataset(LoadedDataset):
 class PrefixDataset(RowDataset, SequentialDataset):
     """The dataset of sequential models: each row is a target with the padded prefix before it."""
 
-    max_item_list_len: Any
+    def build(self) -> list[RowDataset]:
+        self.max_item_list_len = self.config["MAX_ITEM_LIST_LENGTH"]  # which may have been `auto` until now
+        return super().build()
 
     def __getitem__(self, index: Any, join: bool = True) -> Interaction:
         rows = self.inter_feat[index].padded()
@@ -225,12 +241,6 @@ class PrefixDataset(RowDataset, SequentialDataset):
             raise UserError(
                 f"No user of {self.dataset_name} has two training rows, so there is nothing to learn."
             )
-        if self.max_item_list_len == "auto":
-            # RecBole's own split comes only after its windows.
-            trained = len(users) if is_stock(self.config) else np.count_nonzero(self.parts == TRAIN)
-            mean_length = trained / (len(users) - len(ends))
-            self.max_item_list_len = SHORT_WINDOW if mean_length <= SHORT_WINDOW / 2 else LONG_WINDOW
-            self.config["MAX_ITEM_LIST_LENGTH"] = self.max_item_list_len
         return self._prefixes(None, rows, ends)
 
     def _held_out_rows(self, rows: Interaction) -> PrefixRows:

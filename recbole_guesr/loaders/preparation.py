@@ -8,13 +8,16 @@ import recbole.data.dataset
 from recbole.config import Config
 from recbole.data.dataset import Dataset, KnowledgeBasedDataset, SequentialDataset
 from recbole.sampler import RepeatableSampler, Sampler
-from recbole.utils import ModelType, utils
+from recbole.utils import ModelType
 
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.layers import follows_protocols, is_stock
+from recbole_guesr.host.layers import contract_of, follows_protocols, is_stock, stock_name
 from recbole_guesr.loaders.datasets import PrefixDataset, RowDataset
+from recbole_guesr.loaders.packed import PackedDataLoader
 from recbole_guesr.loaders.ranking import RankingDataLoader
 from recbole_guesr.loaders.reading import LoadedDataset, interaction_files, open_atomic
+from recbole_guesr.settings.base import Statistics
+from recbole_guesr.settings.layers import STOCK_PROTOCOL
 
 Original = Callable[..., Any]
 _STOCK_CLASSES = {ModelType.SEQUENTIAL: SequentialDataset, ModelType.KNOWLEDGE: KnowledgeBasedDataset}
@@ -25,17 +28,34 @@ def create_dataset(_original: Original, config: Config) -> Dataset:
         getLogger().info(
             "Data is read afresh on every run; save_dataset and save_dataloaders have no effect."
         )
-    model_class = _model_class(config)
-    if follows_protocols(model_class) and not _holds_ready_prefixes(config):
-        return (PrefixDataset if config["MODEL_TYPE"] == ModelType.SEQUENTIAL else RowDataset)(config)
-    if _own_train_loader(config):
+        config["save_dataloaders"] = False
+    if follows_protocols(config.model_class) and not _holds_ready_prefixes(config):
+        dataset = (PrefixDataset if config["MODEL_TYPE"] == ModelType.SEQUENTIAL else RowDataset)(config)
+        _resolve(config, dataset.statistics())
+    else:
+        dataset = _stock_dataset(config)
+    labeled = "labeled" in config["eval_args"]["mode"].values()
+    if labeled and dataset.label_field not in dataset.inter_feat:
+        raise UserError(
+            f"{config['model']} is tested on labels, and {config['dataset']} has no {dataset.label_field} "
+            """column. Name one with --LABEL_FIELD, or make one with --threshold="{rating: 4}"."""
+        )
+    return dataset
+
+
+def _resolve(config: Config, statistics: Statistics) -> None:
+    """Replace each `auto` that the data decides. Nothing after this step changes a setting."""
+    config.final_config_dict.update(contract_of(config.model_class).settings.resolved(config, statistics))
+
+
+def _stock_dataset(config: Config) -> Dataset:
+    if issubclass(contract_of(config.model_class).train_loader_class or object, PackedDataLoader):
         raise UserError(
             f"{config['model']} needs one row per interaction, and these files hold ready-made prefixes."
         )
-    config["protocol"] = "recbole"
-    stock = getattr(
-        recbole.data.dataset, f"{config['model']}Dataset", _STOCK_CLASSES.get(config["MODEL_TYPE"])
-    )
+    config["protocol"] = STOCK_PROTOCOL
+    name = f"{stock_name(config.model_class)}Dataset"
+    stock = getattr(recbole.data.dataset, name, _STOCK_CLASSES.get(config["MODEL_TYPE"]))
     # The stock class comes first, so that its own loading steps end in ours.
     return (type(stock.__name__, (stock, LoadedDataset), {}) if stock else LoadedDataset)(config)
 
@@ -43,7 +63,7 @@ def create_dataset(_original: Original, config: Config) -> Dataset:
 def choose_loader(original: Original, config: Config, phase: str) -> type:
     stock = original(config, phase)
     if phase == "train":
-        return _own_train_loader(config) or stock
+        return contract_of(config.model_class).train_loader_class or stock
     mode = config["eval_args"]["mode"]["valid" if phase == "valid" else "test"]
     return stock if is_stock(config) or mode == "labeled" else RankingDataLoader
 
@@ -63,19 +83,6 @@ def create_samplers(
     except ValueError as error:
         raise UserError(str(error)) from error
     return sampler.set_phase("train"), None, None
-
-
-def _model_class(config: Config) -> Any:
-    """A Config loaded from a checkpoint holds the model's name only."""
-    return vars(config).get("model_class") or utils.get_model(config["model"])
-
-
-def _own_train_loader(config: Config) -> type | None:
-    """A model names its loader, or chooses one by the settings."""
-    model_class = _model_class(config)
-    if hasattr(model_class, "choose_train_loader"):
-        return model_class.choose_train_loader(config)
-    return getattr(model_class, "train_loader_class", None)
 
 
 def _holds_ready_prefixes(config: Config) -> bool:

@@ -46,14 +46,14 @@ def interaction_files(config: Config) -> list[Path]:
 
 def has_ratings(config: Config) -> bool:
     """Whether the table or the data set has a rating column."""
-    if table := _table(config):
+    if table := config.table:
         return table.interactions.ratings is not None
     return config["RATING_FIELD"] in open_atomic(config, interaction_files(config)[0]).columns
 
 
 def data_files(config: Config) -> list[Path]:
     """Those of the data set's files that a run can read, in sorted order. A table has none."""
-    if _table(config):
+    if config.table:
         return []
     folder, name = find_data(config)
     others = (
@@ -64,13 +64,8 @@ def data_files(config: Config) -> list[Path]:
 
 def data_digest(config: Config) -> str:
     """A hash of the table, or of the names and contents of the data set's files."""
-    table = _table(config)
+    table = config.table
     return content_digest(table) if table else digest(data_files(config))
-
-
-def _table(config: Config) -> Data | None:
-    """A Config loaded from a checkpoint has no table."""
-    return vars(config).get("table")
 
 
 class LoadedDataset(Dataset):
@@ -91,7 +86,7 @@ class LoadedDataset(Dataset):
         asked_for = field != "auto" and "attribute_field" in config.external_config_dict
         if field is None:
             return arrange(described, ids)
-        if table := _table(config):
+        if table := config.table:
             if asked_for and field.lower() != "categories":
                 raise UserError(f"attribute_field={field} does not apply to a table. Give --category_column.")
             described = table.catalogue
@@ -103,7 +98,7 @@ class LoadedDataset(Dataset):
         return arrange(described, ids, self._dropped_items)
 
     def _load_data(self, token: str, dataset_path: str) -> None:
-        if table := _table(self.config):
+        if table := self.config.table:
             self._load_table(table)
             return
         first = interaction_files(self.config)[0]

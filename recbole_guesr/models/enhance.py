@@ -1,6 +1,6 @@
 """The enhancement module (section 5.4 of the GUESR paper): the GIRG contrastive loss for any backbone."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -11,26 +11,27 @@ from torch import Tensor, nn
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.graph.settings import ContrastSettings
+from recbole_guesr.host.layers import contract_of
 from recbole_guesr.loaders.datasets import RowDataset
-from recbole_guesr.models.graph_contrast import GraphContrast, first_buckets, item_graph
-from recbole_guesr.settings.validation import read_settings
+from recbole_guesr.models.graph_contrast import first_buckets, item_graph
+from recbole_guesr.settings.base import read_settings
 
 
 def enhance(backbone: type, name: str | None = None, *, item_embedding: str = "item_embedding") -> type:
     """A subclass of a RecBole sequential model that adds the GIRG contrastive loss to the model's own.
 
-    `item_embedding` is the path of the backbone's item table, an `nn.Embedding`. The class is called
-    `name`, or "E" and the backbone's name. Pass it to `train`, `compare` or RecBole's `Config`.
+    `backbone` is that model's class, and `item_embedding` the path of its item table, an `nn.Embedding`.
+    The new class is called `name`, or "E" and the backbone's name. Pass it to `train`, `compare` or
+    RecBole's `Config`.
     """
     if not (isinstance(backbone, type) and issubclass(backbone, SequentialRecommender)):
         raise UserError(f"enhance takes a subclass of RecBole's SequentialRecommender, not {backbone!r}.")
-    own = getattr(backbone, "settings_class", None)
-    if issubclass(backbone, GraphContrast):
+    if any(issubclass(group, ContrastSettings) for group in contract_of(backbone).settings.groups):
         raise UserError(f"{backbone.__name__} already has the contrastive loss.")
     name = name or f"E{backbone.__name__}"
     members = {
         "__doc__": f"{backbone.__name__}, trained together with the GIRG contrastive loss.",
-        "settings_class": type(f"{name}Settings", (ContrastSettings, own), {}) if own else ContrastSettings,
+        "__module__": backbone.__module__,
         "item_embedding_path": item_embedding,
     }
     return type(name, (Enhanced, backbone), members)
@@ -70,9 +71,10 @@ class ContrastiveTask(nn.Module):
         return self.weight * self.loss(table, *(torch.from_numpy(part).to(table.device) for part in draw))
 
 
-class Enhanced(GraphContrast, SequentialRecommender):
+class Enhanced(SequentialRecommender):
     """What `enhance` puts ahead of a backbone."""
 
+    settings_class: ClassVar[Any] = ContrastSettings
     item_embedding_path: str
 
     def __init__(self, config: Config, dataset: RowDataset) -> None:

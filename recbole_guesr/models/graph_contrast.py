@@ -1,4 +1,4 @@
-"""What GUESR and the enhanced models share: the item graph, the buckets and their defaults."""
+"""What GUESR and the enhanced models share: the item graph and the first buckets."""
 
 from logging import getLogger
 
@@ -6,10 +6,6 @@ from recbole_guesr.graph.buckets import Buckets
 from recbole_guesr.graph.girg import ItemGraph
 from recbole_guesr.graph.settings import ContrastSettings
 from recbole_guesr.loaders.datasets import RowDataset
-
-
-class GraphContrast:
-    """Models that list this among their bases get the defaults in properties/model/GraphContrast.yaml."""
 
 
 def item_graph(dataset: RowDataset, settings: ContrastSettings) -> ItemGraph:
@@ -24,7 +20,8 @@ def first_buckets(dataset: RowDataset, settings: ContrastSettings) -> Buckets | 
     """None without `bucket_sampling`."""
     if not settings.bucket_sampling:
         return None
-    buckets = settings.buckets(dataset.item_num, dataset.item_attributes())
+    attributes = dataset.item_attributes()
+    buckets = Buckets(dataset.item_num, attributes, settings.n_buckets, settings.bucket_distance_weight)
     if not buckets.from_attribute:
         getLogger().info("No coarse item attribute was found, so the buckets come from k-means alone.")
     return buckets

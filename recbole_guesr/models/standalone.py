@@ -10,6 +10,7 @@ from recbole_guesr.data.interactions import Data
 from recbole_guesr.data.splits import TRAIN
 from recbole_guesr.host.checkpoints import load_checkpoint, save_checkpoint
 from recbole_guesr.loaders.datasets import RowDataset
+from recbole_guesr.models.restored import Restored
 from recbole_guesr.serving.model_file import FORMAT_VERSION, SECTION, data_entries
 
 
@@ -27,6 +28,11 @@ class Standalone(AbstractRecommender):
         data, trained = Data(dataset.interactions, dataset.catalogue), dataset.parts == TRAIN
         self._catalogue = data_entries(data, dataset.item_num - 1, trained, dataset.filtered_out)
         self._catalogue["exclude_seen"] = dataset.config["exclude_seen"] is not False
+
+    @classmethod
+    def restore(cls, *stored: Any) -> Restored:
+        """The model in a file, for `load(path, model_class=cls)`. `stored` are the arguments of `Restored`."""
+        return Restored(cls, *stored)
 
     def serving_state(self) -> dict[str, Any]:
         """All that scoring needs, as plain values and tensors. Its "family" chooses the scorer."""

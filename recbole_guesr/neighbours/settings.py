@@ -1,72 +1,92 @@
-"""Validated settings of the user-KNN predictor and its partitioners. Defaults are in `properties/model`."""
+"""The settings of the user-KNN predictor and its partitioners."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from recbole_guesr.settings.base import Settings, Share, Size, Weight
 
 Neighbourhood = Literal["per_item", "fixed"]
 NeighbourCount = Annotated[int, Field(ge=1, le=10_000)]
 ClusterCount = Annotated[int, Field(ge=1, le=1_000)]
-NonNegative = Annotated[float, Field(ge=0)]
-Probability = Annotated[float, Field(ge=0, le=1)]
 
 
-class RankSettings(BaseModel):
+class RankSettings(Settings):
     """How the catalogue is ranked."""
 
-    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)
-
-    rank_similarity: Literal["cosine", "euclidean"]
-    rank_neighbourhood: Neighbourhood
-    rank_neighbours: NeighbourCount
+    rank_similarity: Literal["cosine", "euclidean"] = "cosine"
+    rank_neighbourhood: Neighbourhood = "per_item"
+    rank_neighbours: NeighbourCount = 20
 
 
 class KNNSettings(RankSettings):
     """How ratings are predicted."""
 
-    similarity: Literal["pearson", "cosine", "euclidean"]
-    neighbourhood: Neighbourhood
-    n_neighbours: NeighbourCount
-    shrinkage: NonNegative
-    amplification: Annotated[float, Field(gt=0, le=8)]
-    damping: NonNegative
-    baseline: Literal["biases", "user_mean"]
-    bias_penalty: NonNegative
+    variant_folder = "UserKNN"
+
+    similarity: Literal["pearson", "cosine", "euclidean"] = "pearson"
+    neighbourhood: Neighbourhood = "per_item"
+    """The nearest users who rated the item, or one set for each user."""
+    n_neighbours: NeighbourCount = 40
+    shrinkage: Weight = 300.0
+    """Pearson over n shared items is multiplied by (n - 1) / (n - 1 + this)."""
+    amplification: Annotated[float, Field(gt=0, le=8)] = 1.5
+    """A weight is the similarity to this power."""
+    damping: Weight = 0.01
+    """Added to the sum of weights, so that weak evidence stays near the baseline."""
+    baseline: Literal["biases", "user_mean"] = "biases"
+    bias_penalty: Weight = 3.0
+    epochs: Size = 1
+    train_neg_sample_args: Any = None
 
 
 class ClusterSettings(KNNSettings):
     """The space in which users are clustered."""
 
-    unit_vectors: bool
-    n_components: Annotated[int, Field(ge=1, le=1_024)] | None
+    unit_vectors: bool = True
+    """Cluster by direction, not by how much a user rated."""
+    n_components: Annotated[int, Field(ge=1, le=1_024)] | None = 16
+    """Principal components; None keeps the ratings as they are."""
 
 
 class KMeansSettings(ClusterSettings):
-    n_clusters: ClusterCount
-    kmeans_iterations: Annotated[int, Field(ge=1)]
+    variant_folder = "KMeansCF"
+
+    n_clusters: ClusterCount = 4
+    kmeans_iterations: Size = 25
 
 
 class SearchSettings(ClusterSettings):
-    search: Literal["genetic", "random"]
-    survivors: Literal["niches", "children"]
-    population: Annotated[int, Field(ge=2, le=10_000)]
-    generations: Annotated[int, Field(ge=0, le=1_000_000)]
-    crossover_rate: Probability
-    mutation_rate: Probability
+    search: Literal["genetic", "random"] = "genetic"
+    """`random` draws as many chromosomes, as a control."""
+    survivors: Literal["niches", "children"] = "niches"
+    """`niches` keeps the fittest of parents and children, with places held for each number of clusters."""
+    population: Annotated[int, Field(ge=2, le=10_000)] = 20
+    generations: Annotated[int, Field(ge=0, le=1_000_000)] = 200
+    crossover_rate: Share = 0.5
+    mutation_rate: Share = 0.1
+    """The chance that a gene has one bit flipped."""
 
 
 class PCAGAKMSettings(KMeansSettings, SearchSettings):
-    pass
+    variant_folder = "PCAGAKM"
 
 
 class GACFSettings(SearchSettings):
-    min_clusters: ClusterCount
-    max_clusters: ClusterCount
-    min_cluster_size: Annotated[int, Field(ge=1)]
-    max_pair_share: Annotated[float, Field(gt=0, le=1)]
-    cluster_weights: Literal["ratings", "equal"]
-    diversity_weight: NonNegative
-    fitness_rows: Annotated[int, Field(ge=1, le=200_000)]
+    variant_folder = "GACF"
+
+    min_clusters: ClusterCount = 2
+    max_clusters: ClusterCount = 10
+    min_cluster_size: Size = 5
+    max_pair_share: Annotated[float, Field(gt=0, le=1)] = 0.3333
+    """The most user pairs that may share a cluster."""
+    mutation_rate: Share = 0.2
+    cluster_weights: Literal["ratings", "equal"] = "ratings"
+    """How the clusters' errors are averaged (Eq. 2)."""
+    diversity_weight: Weight = 0.0
+    """The weight of the centres' diversity (Eq. 3)."""
+    fitness_rows: Annotated[int, Field(ge=1, le=200_000)] = 80_000
+    """Training rows that are held out to measure fitness."""
 
     @model_validator(mode="after")
     def _check_cluster_range(self) -> "GACFSettings":

@@ -2,14 +2,11 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from recbole_guesr.sequence.encoder import Encoder
 from recbole_guesr.sequence.interests import InterestCapsules
-from recbole_guesr.sequence.packing import pack_padded, prefix_mask
-from recbole_guesr.sequence.scoring import block_rows
+from recbole_guesr.sequence.packing import Segments, encode_padded
 
 
 class InterestNetwork(nn.Module):
@@ -24,21 +21,19 @@ class InterestNetwork(nn.Module):
 
     def forward(self, table: Tensor, sequences: Tensor, lengths: Tensor) -> Tensor:
         """Interests of right-padded sequences. [n_items, d], [n, length], [n] -> [interests, n, d]."""
-        step = block_rows(int(lengths.float().mean() + 1) * table.shape[1], table.device)
-        blocks = zip(sequences.split(step), lengths.split(step), strict=True)
-        return torch.cat([self._whole(table, *pack_padded(*block)) for block in blocks], dim=1)
+        return encode_padded(self.encode, table, sequences, lengths)
 
-    def packed(self, vectors: Tensor, positions: Tensor) -> Tensor:
-        """Interests of the prefix ending at each cell. [rows, width, d] -> [interests, rows * width, d]."""
-        mask = prefix_mask(positions, vectors.dtype)
-        patterns = self.encoder(vectors, mask)
-        return self.capsules(patterns, patterns, mask)
+    def encode(self, vectors: Tensor, segments: Segments) -> Tensor:
+        """Interests of the prefixes that end at `segments.cells`. [rows, width, d] -> [interests, n, d]."""
+        return self.interests(self.encoder(vectors, segments.mask), segments)
 
-    def _whole(self, table: Tensor, items: Tensor, positions: Tensor, cells: Tensor) -> Tensor:
-        """Routes only the prefixes that end at the flat `cells`."""
-        mask = prefix_mask(positions, table.dtype)
-        patterns = self.encoder(functional.embedding(items, table), mask)
-        rows, columns = cells // items.shape[1], cells % items.shape[1]
+    def interests(self, patterns: Tensor, segments: Segments) -> Tensor:
+        """As `encode`, from the encoder's patterns."""
+        mask, cells = segments.mask, segments.cells
+        if self.training:  # nearly every cell is asked for, so whole rows are faster
+            every = self.capsules(patterns, patterns, mask)
+            return every if len(cells) == every.shape[1] else every.index_select(1, cells)
+        rows, columns = cells // mask.shape[1], cells % mask.shape[1]
         return self.capsules(
             patterns.index_select(0, rows), patterns[rows, columns, None], mask[rows, columns, None]
         )

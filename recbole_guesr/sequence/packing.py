@@ -4,12 +4,17 @@ A run of one user's items in a row is a segment. `positions` counts from 0 withi
 that a model needs to keep segments apart.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
+
+from recbole_guesr.sequence.scoring import block_rows
 
 ITEMS_AHEAD, AHEAD_DECAY = 3, 0.7
 
@@ -117,3 +122,34 @@ def prefix_mask(positions: Tensor, dtype: torch.dtype) -> Tensor:
         back < 0, -torch.inf
     )
     return open_ended + open_ended.T[columns - positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Where each user's run of items lies in a packed block.
+
+    Attributes:
+        positions: the place of each cell in its segment, from 0, [rows, width].
+        cells: the flat cells whose prefixes are asked for a prediction, [n].
+        dtype: the type of `mask`.
+    """
+
+    positions: Tensor
+    cells: Tensor
+    dtype: torch.dtype = torch.float32
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """To add to attention scores: 0 where cell i may see cell j, else -inf. [rows, width, width]."""
+        return prefix_mask(self.positions, self.dtype)
+
+
+def encode_padded(
+    encode: Callable[[Tensor, Segments], Tensor], table: Tensor, sequences: Tensor, lengths: Tensor
+) -> Tensor:
+    """Pack right-padded sequences and `encode` them, in blocks. [n, length], [n] -> [interests, n, d]."""
+    step, parts = block_rows(int(lengths.float().mean() + 1) * table.shape[1], table.device), []
+    for block in zip(sequences.split(step), lengths.split(step), strict=True):
+        items, positions, cells = pack_padded(*block)
+        parts.append(encode(functional.embedding(items, table), Segments(positions, cells, table.dtype)))
+    return torch.cat(parts, dim=1)

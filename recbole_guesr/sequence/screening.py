@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from recbole_guesr.compiled import ZERO, kernel, memory_of, read
-from recbole_guesr.ranking import Filter, Lists, Pairs
+from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.sequence.fused_softmax import attend_row
 from recbole_guesr.sequence.precision import product_dtype
 
@@ -31,9 +31,9 @@ class Screen:
         rounding = 1.6 * torch.finfo(coarse.dtype).eps + vectors.shape[1] * torch.finfo(torch.float32).eps
         self.error = rounding * self.vectors.norm(dim=1).max()
 
-    def best(self, queries: Tensor, rules: Filter | Pairs, k: int) -> Lists:
-        """As `rules.best` of every exact score. Bare pairs are hidden. [interests, n, d] -> [n, k]."""
-        n, rules = queries.shape[1], rules if isinstance(rules, Filter) else Filter(rules)
+    def best(self, queries: Tensor, rules: Filter, k: int) -> Lists:
+        """As `rules.best` of every exact score. [interests, n, d] -> [n, k]."""
+        n = queries.shape[1]
         lists = Lists(queries.new_empty(n, k), torch.empty(n, k, dtype=torch.int64))
         step = max(_PRODUCTS_AT_ONCE // (len(queries) * len(self.coarse)), _FEWEST_AT_ONCE)
         for start in range(0, n, step):

@@ -1,7 +1,8 @@
-"""Read a setting's value from text without evaluating it."""
+"""A setting's value from text, without evaluating it, and as a file can hold it."""
 
 import ast
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -12,9 +13,9 @@ _NAME_ENDINGS = ("_path", "_dir", "_field", "_prefix", "_suffix", "_separator")
 
 def parse_value(key: str, value: Any) -> Any:
     """The Python or YAML literal that a string spells, or else the string. Names stay text."""
-    if key in ("model", "dataset") and not isinstance(value, type):
-        return str(value)
-    if not isinstance(value, str):
+    if isinstance(value, Path) or (key in ("model", "dataset") and isinstance(value, int | float)):
+        value = str(value)
+    if key in ("model", "dataset") or not isinstance(value, str):
         return value
     if key.lower().endswith(_NAME_ENDINGS) and not value.startswith("["):
         return {"None": None, "~": None, "\\t": "\t"}.get(value, value)
@@ -29,3 +30,12 @@ def parse_value(key: str, value: Any) -> Any:
         with suppress(yaml.YAMLError):
             return yaml.safe_load(value)
     return value
+
+
+def plain(value: Any) -> Any:
+    """Settings with classes and paths as plain text."""
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, type):
+        return value.__name__
+    return str(value) if isinstance(value, Path | str) else value

@@ -1,174 +1,84 @@
 """Refuse wrong settings before any long work."""
 
-import codecs
 import inspect
-import re
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 from recbole.config import Config
 from recbole.evaluator import metric_types
 from recbole.evaluator.register import metric_information, metrics_dict
+from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.utils import EvaluatorType
 
+from recbole_guesr.conversion.source import TABLE_KEYS
 from recbole_guesr.errors import UserError, suggestion
-from recbole_guesr.settings.validation import read_settings
+from recbole_guesr.host.layers import contract_of
+from recbole_guesr.settings.base import read_settings
+from recbole_guesr.settings.general import GeneralSettings
 
-MAX_HISTORY_LENGTH = 2_000
-MAX_TOPK = 10_000
 # RecBole reads these, but its property files do not list them.
 _UNLISTED_KEYS = {"model", "dataset", "encoding", "reg_weight", "tail_ratio", "ft_ratio", "eta", "beta"}
-_INTERVAL = re.compile(r"\s*[\[(]([^,]+),([^,]+)[\])]\s*")
 
 
-def _check_intervals(text: Any) -> Any:
-    """RecBole ignores an interval that it cannot read."""
-    for part in [] if text is None else str(text).split(";"):
-        try:
-            low, high = map(float, _INTERVAL.fullmatch(part).groups())  # type: ignore[union-attr]
-        except (AttributeError, ValueError):
-            raise ValueError("it should be an interval, such as [5,inf)") from None
-        if low > high:
-            raise ValueError("the interval is empty")
-    return text
-
-
-Count = Annotated[int, Field(ge=0)]
-Size = Annotated[int, Field(ge=1)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Name = Annotated[str, Field(min_length=1)]
-Intervals = Annotated[Any, AfterValidator(_check_intervals)]
-Ratios = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=3, max_length=3)]
-Mode = Annotated[str, Field(pattern=r"^(full|labeled|(uni|pop)[1-9]\d*)$")]
-
-
-class Split(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    LS: Literal["valid_and_test", "valid_only", "test_only"] | None = None
-    RS: Ratios | None = None
-    TS: Ratios | None = None
-
-    @model_validator(mode="after")
-    def _one_method(self) -> "Split":
-        if len(self.model_fields_set) != 1 or not (self.LS or (self.RS or self.TS or [0])[0]):
-            raise ValueError("split should hold one of LS, RS or TS, and leave rows to train on")
-        return self
-
-
-class EvalArgs(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    split: Split | None = None
-    order: Literal["TO", "RO"] = "TO"
-    group_by: Literal["user", "none", "None"] | None = None
-    mode: Mode | dict[Literal["valid", "test"], Mode] = "full"
-
-
-class GivenSettings(BaseModel):
-    """The ranges of RecBole's general keys. Only those that the user gave are checked."""
-
-    model_config = ConfigDict(strict=True, allow_inf_nan=False)
-
-    epochs: Size = 1
-    train_batch_size: Size = 1
-    eval_batch_size: Size = 1
-    learning_rate: Annotated[float, Field(gt=0)] = 1
-    weight_decay: Annotated[float, Field(ge=0)] = 0
-    eval_step: Count = 0
-    stopping_step: Count = 0
-    worker: Count = 0
-    seed: Seed = 0
-    split_seed: Seed = 0
-    MAX_ITEM_LIST_LENGTH: Annotated[int, Field(ge=1, le=MAX_HISTORY_LENGTH)] = 1
-    topk: Annotated[list[Annotated[int, Field(ge=1, le=MAX_TOPK)]], Field(min_length=1)] = []
-    metrics: Annotated[list[str], Field(min_length=1)] = []
-    valid_metric: Name = ""
-    data_path: Name = ""
-    checkpoint_dir: Name = ""
-    field_separator: Name = ""
-    seq_separator: Name = ""
-    eval_args: EvalArgs | None = None
-    user_inter_num_interval: Intervals = None
-    item_inter_num_interval: Intervals = None
-    val_interval: dict[str, list[Any] | Annotated[str, AfterValidator(_check_intervals)]] | None = None
-    rm_dup_inter: Literal["first", "last"] | None = None
-    load_col: dict[str, list[str] | Literal["*"]] | None = None
-    column_aliases: dict[str, str] | None = None
-    clip_grad_norm: dict[Literal["max_norm", "norm_type"], float] | None = None
-    benchmark_filename: Annotated[list[str], Field(min_length=3, max_length=3)] | None = None
-    learner: str = ""
-    encoding: str | None = None
-
-    @field_validator("topk", "metrics", mode="before")
-    @classmethod
-    def _as_list(cls, value: Any) -> Any:
-        return list(value) if isinstance(value, list | tuple) else [value]
-
-    @field_validator("metrics")
-    @classmethod
-    def _known_metrics(cls, names: list[str]) -> list[str]:
-        for name in names:
-            if name.lower() not in metric_types:
-                raise ValueError(f"there is no metric '{name}'.{suggestion(name, metric_types)}")
-        return names
-
-    @field_validator("learner")
-    @classmethod
-    def _known_learner(cls, name: str) -> str:
-        """RecBole takes any other name for Adam."""
-        known = ("adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam")
-        if name.lower() not in known:
-            raise ValueError(f"it should be one of {', '.join(known)}")
-        return name
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str | None) -> str | None:
-        try:
-            return name and codecs.lookup(name).name
-        except LookupError as error:
-            raise ValueError(str(error)) from None
-
-
-def check_given(given: dict[str, Any]) -> None:
-    """Check what RecBole's Config would stumble over. "auto" is left to the model that offers it."""
-    read_settings(GivenSettings, {key: value for key, value in given.items() if value != "auto"})
+def check_given(given: dict[str, Any], model_class: Any) -> None:
+    """Check what RecBole's Config would stumble over. `auto` is left to a model that declares the key."""
+    declared = contract_of(model_class).settings.keys
+    general = {key: value for key, value in given.items() if not (key in declared and value == "auto")}
+    for name in read_settings(GeneralSettings, general).metrics:
+        if name.lower() not in metric_types:
+            raise UserError(f"There is no metric '{name}'.{suggestion(name, metric_types)}")
 
 
 def check_config(config: Config, given: dict[str, Any]) -> None:
     """Check the keys, and the settings that depend on the model."""
-    settings_class = getattr(config.model_class, "settings_class", None)
-    own_keys = set(settings_class.model_fields) if settings_class else set()
-    known = known_keys(config)
+    declared, known = contract_of(config.model_class).settings, known_keys(config)
     for key, value in given.items():
+        if key in TABLE_KEYS and key not in known:
+            raise UserError(f"{key} applies to a table, and {config['dataset']} is the name of a data set.")
         if key not in known:
             raise UserError(f"Unknown setting '{key}' for {config['model']}.{suggestion(key, known)}")
-        if key not in own_keys:
+        if key not in declared.keys:
             _check_like_default(key, value, config.internal_config_dict.get(key))
-    if settings_class:
-        read_settings(settings_class, config)
-    if (
-        config["n_heads"]
-        and isinstance(config["hidden_size"], int)
-        and config["hidden_size"] % config["n_heads"]
-    ):
-        raise UserError(
-            f"hidden_size={config['hidden_size']} must be a multiple of n_heads={config['n_heads']}."
-        )
+    for group in declared.groups:
+        read_settings(group, config)
+    size, heads = config["hidden_size"], config["n_heads"]
+    if heads and isinstance(size, int) and size % heads:
+        raise UserError(f"hidden_size={size} must be a multiple of n_heads={heads}.")
     _check_metrics(config)
 
 
 def known_keys(config: Config) -> set[str]:
-    """Keys with a default, RecBole's general keys, and those that the model's own code reads."""
-    known = {*config.internal_config_dict, *_UNLISTED_KEYS, *GivenSettings.model_fields}
-    known.update(getattr(config.model_class, "settings_class", GivenSettings).model_fields)
-    for ancestor in config.model_class.__mro__:
-        code = getattr(inspect.unwrap(ancestor.__init__), "__code__", None)
-        known.update(
-            name for name in getattr(code, "co_consts", ()) if isinstance(name, str) and name.isidentifier()
-        )
+    """Keys with a default, RecBole's general keys, declared keys, and those that a model's code may read."""
+    known = {*config.internal_config_dict, *_UNLISTED_KEYS, *GeneralSettings.model_fields}
+    known |= contract_of(config.model_class).settings.keys
+    for base in config.model_class.__mro__:
+        # Our own classes declare every key. RecBole's and most users' declare none.
+        if issubclass(base, AbstractRecommender) and not base.__module__.startswith("recbole_guesr."):
+            known.update(_words_in(base, base.__module__.partition(".")[0], set()))
     return known
+
+
+def _words_in(part: Any, package: str, visited: set[int]) -> Iterator[str]:
+    """The one-word strings in a class or function, and in the helpers of the same package that it names."""
+    part = part.fget if isinstance(part, property) else part
+    if isinstance(part, staticmethod | classmethod) or inspect.isfunction(part):
+        part = inspect.unwrap(part)  # type: ignore[arg-type]
+    is_code = inspect.isclass(part) or inspect.isfunction(part)
+    if not is_code or id(part) in visited or str(part.__module__).partition(".")[0] != package:
+        return
+    visited.add(id(part))
+    helpers = list(vars(part).values())
+    for code in _nested(part.__code__) if inspect.isfunction(part) else ():
+        yield from (word for word in code.co_consts if isinstance(word, str) and word.isidentifier())
+        helpers += [part.__globals__.get(name) for name in code.co_names]
+    for helper in helpers:
+        yield from _words_in(helper, package, visited)
+
+
+def _nested(code: CodeType) -> list[CodeType]:
+    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+    return [code, *(nested for each in inner for nested in _nested(each))]
 
 
 def _check_like_default(key: str, value: Any, default: Any) -> None:

@@ -6,11 +6,15 @@ from typing import Any
 
 from recbole.config import Config
 
+from recbole_guesr.conversion.source import Table
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.config import build_config, read_settings_file
-from recbole_guesr.loaders.reading import interaction_files, open_atomic
+from recbole_guesr.host import lookup
+from recbole_guesr.host.config import build_config, parsed, read_settings_file, with_table
+from recbole_guesr.host.layers import contract_of
+from recbole_guesr.loaders.reading import has_ratings
 from recbole_guesr.registration import register
-from recbole_guesr.settings.literals import parse_value
+from recbole_guesr.settings.layers import variant_names
+from recbole_guesr.settings.literals import plain
 from recbole_guesr.training.checks import check_config, check_given
 
 ConfigFiles = Sequence[str | Path] | str | Path
@@ -19,24 +23,44 @@ ConfigFiles = Sequence[str | Path] | str | Path
 def gather(config_files: ConfigFiles, settings: dict[str, Any]) -> dict[str, Any]:
     """What the user gave: `settings` over the files, and each file over those before it."""
     paths = [config_files] if isinstance(config_files, str | Path) else config_files
-    given = {key: value for path in paths for key, value in read_settings_file(path).items()} | settings
-    return {
-        key: parse_value(key, str(value) if isinstance(value, Path) else value)
-        for key, value in given.items()
-    }
+    filed = {key: value for path in paths for key, value in read_settings_file(path).items()}
+    return parsed(filed | settings)
 
 
 def configure(given: dict[str, Any]) -> Config:
     """The Config of one run. A model that predicts ratings is tested on them, if the data has any."""
     register()
     given = {"model": "GUESR", "dataset": "ml-100k"} | given
-    check_given(given)
+    if not isinstance(given["model"], str | type):
+        raise UserError(f"model should be a name or a class, not a {type(given['model']).__name__}.")
+    given["model"] = lookup.find_model(given["model"])
+    model_class = lookup.name_for(given["model"], variant_names(given)).model_class
+    check_given(given, model_class)
+    given = with_table(given)
     config = _build(given)
-    predicts_ratings = getattr(config.model_class, "predicts_ratings", False)
-    if predicts_ratings and config["protocol"] == "loo" and not given.get("protocol") and _is_rated(config):
+    chooses = contract_of(model_class).settings.predicts_ratings and not given.get("protocol")
+    if chooses and config["protocol"] == "loo" and has_ratings(config):
         config = _build(given | {"protocol": "ratings"})
     check_config(config, given)
     return config
+
+
+def as_written(given: dict[str, Any]) -> dict[str, Any]:
+    """The settings as a file can hold them: a class by its import path, a table by its path and options.
+
+    A DataFrame is left out.
+    """
+    written = dict(given)
+    if isinstance(given.get("dataset"), Table):
+        written |= written.pop("dataset").settings
+    if isinstance(given.get("model"), type):
+        written["model"] = _import_path(given["model"])
+    return plain(written)
+
+
+def _import_path(model_class: type) -> str:
+    name = model_class.__name__
+    return f"{model_class.__module__}.{name}" if lookup.is_own(model_class) else name
 
 
 def _build(given: dict[str, Any]) -> Config:
@@ -44,7 +68,3 @@ def _build(given: dict[str, Any]) -> Config:
         return build_config(given)
     except (ValueError, RuntimeError) as error:
         raise UserError(str(error)) from error
-
-
-def _is_rated(config: Config) -> bool:
-    return config["RATING_FIELD"] in open_atomic(config, interaction_files(config)[0]).columns

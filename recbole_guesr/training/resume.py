@@ -13,10 +13,11 @@ from recbole.utils import ModelType
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import digest
-from recbole_guesr.host.checkpoints import load_checkpoint, plain, unique_time
+from recbole_guesr.host.checkpoints import load_checkpoint, unique_time
 from recbole_guesr.host.layers import model_defaults
 from recbole_guesr.loaders.reading import data_digest, data_files
 from recbole_guesr.registration import register
+from recbole_guesr.settings.literals import plain
 from recbole_guesr.training.configuration import configure
 from recbole_guesr.training.distributed import check_distributable
 from recbole_guesr.training.journal import SUFFIX, Journal, latest_journal, locked, read_journal

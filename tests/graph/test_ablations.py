@@ -48,7 +48,7 @@ def first_batch(variant, name="GUESR", **settings):
 
 def targets_of(batch):
     """(user, place) pairs."""
-    pairs = zip(batch["users"].tolist(), batch["rows_after"].tolist(), strict=True)
+    pairs = zip(batch.users.tolist(), batch.rows_after.tolist(), strict=True)
     return [(user, len(HISTORIES[user]) - 1 - after) for user, after in pairs]
 
 
@@ -79,12 +79,12 @@ def item_vectors(model, targets, window, weighted, layer, attributes, **_):
 
 
 def pool_of(batch):
-    return batch["touched"][batch["slots"][-SMALL["n_negatives"] :]]
+    return batch.touched[batch.slots[-SMALL["n_negatives"] :]]
 
 
 def prediction_loss(model, batch, vectors, as_printed):
     losses, pool = [], pool_of(batch)
-    lengths = batch["positions"].flatten()[batch["cells"]] + 1
+    lengths = batch.positions.flatten()[batch.cells] + 1
     for (user, place), length in zip(targets_of(batch), lengths, strict=True):
         prefix, target = torch.tensor([HISTORIES[user][place - length : place]]), HISTORIES[user][place]
         products = model.network(vectors, prefix, length[None])[:, 0] @ vectors.T
@@ -93,7 +93,7 @@ def prediction_loss(model, batch, vectors, as_printed):
         if as_printed:
             losses.append(-logsigmoid(scores[target]) - logsigmoid(-scores[pool[pool != target]]).mean())
         else:
-            rivals = (scores[pool] + batch["corrections"][0])[pool != target]
+            rivals = (scores[pool] + batch.corrections[0])[pool != target]
             losses.append(-torch.cat([scores[target, None], rivals]).log_softmax(dim=0)[0])
     return torch.stack(losses).mean()
 
@@ -118,7 +118,7 @@ def test_a_variants_loss_equals_plain_loops(variant):
     vectors = item_vectors(model, targets_of(batch), **parts)
     expected = prediction_loss(model, batch, vectors, as_printed=variant == "paper")
     if parts["contrast"]:
-        views = batch["views"]
+        views = batch.views
         assert edge_weights(parts["window"], True)[views[..., :1], views[..., 1:5]].all()
         expected += parts["contrast"] * contrastive_loss(model, views, parts["buckets"])
     torch.testing.assert_close(model.calculate_loss(batch), expected)
@@ -130,7 +130,7 @@ def test_without_bucket_negatives_an_items_chance_follows_its_popularity_alone(v
     counts = Counter(item for items in HISTORIES[1:] for item in items)
     weights = np.array([max(counts[item], 1) ** power for item in range(1, N_ITEMS + 1)])
     chances = SMALL["n_negatives"] * weights / weights.sum()
-    assert (-batch["corrections"][0]).exp().numpy() == pytest.approx(chances[pool_of(batch).numpy() - 1])
+    assert (-batch.corrections[0]).exp().numpy() == pytest.approx(chances[pool_of(batch).numpy() - 1])
 
 
 def test_the_printed_model_has_no_recency_mean_residual_or_earliness():

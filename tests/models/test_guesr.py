@@ -102,9 +102,9 @@ def test_an_epoch_holds_every_training_pair_once_in_long_histories_too():
     expected = [(users[n], items[n - 1], items[n]) for n in range(1, len(items)) if users[n] == users[n - 1]]
     batches, found = list(train), []
     for batch in batches:
-        named, cells = batch["touched"][batch["slots"]], batch["cells"]
-        targets = named[batch["positions"].numel() :][: len(cells)]
-        found += map(tuple, torch.stack([batch["users"], named[cells], targets], dim=1).tolist())
+        named, cells = batch.touched[batch.slots], batch.cells
+        targets = named[batch.positions.numel() :][: len(cells)]
+        found += map(tuple, torch.stack([batch.users, named[cells], targets], dim=1).tolist())
     assert sorted(found) == sorted(expected)
     assert (len(batches), len(found)) == (len(train), train.sample_size)
 
@@ -114,13 +114,13 @@ def test_no_target_is_a_negative_in_its_own_pool(mask_seen):
     write_dataset(rows_of(walks(users=150)), "large")
     _, (train, *_) = build("large", train_batch_size=5000, n_negatives=9, mask_seen_negatives=mask_seen)
     (batch,) = train
-    named, count = batch["touched"][batch["slots"]][batch["positions"].numel() :], len(batch["cells"])
+    named, count = batch.touched[batch.slots][batch.positions.numel() :], len(batch.cells)
     pools = named[count:].view(-1, 9)
     assert len(pools.unique(dim=0)) > 2
     runs = zip(named[:count].tensor_split(len(pools)), pools, strict=True)
     own = torch.cat([targets[:, None] == pool for targets, pool in runs])
-    assert batch["excluded"][own].all()
-    assert torch.equal(batch["excluded"], own) != mask_seen
+    assert batch.excluded[own].all()
+    assert torch.equal(batch.excluded, own) != mask_seen
 
 
 @pytest.mark.parametrize(("variant", "favoured"), [(None, True), ("no-gcl", True), ("no-bcs", False)])
@@ -131,8 +131,8 @@ def test_pools_favour_the_buckets_of_their_queries(variant, favoured):
     write_dataset(rows_of(sequences), "three", categories={f"i{n:02}": f"c{n // 10}" for n in range(30)})
     _, (train, *_) = build("three", variant=variant, train_batch_size=5000, n_negatives=9)
     (batch,) = train
-    named = batch["touched"][batch["slots"]][batch["positions"].numel() :]
-    targets, pools = ((named - 1) // 10).split([len(batch["cells"]), batch["corrections"].numel()])
+    named = batch.touched[batch.slots][batch.positions.numel() :]
+    targets, pools = ((named - 1) // 10).split([len(batch.cells), batch.corrections.numel()])
     runs = zip(targets.tensor_split(12), pools.view(12, 9), strict=True)
     alike = torch.cat([run[:, None] == pool for run, pool in runs]).float().mean()
     assert alike == pytest.approx(0.6 + 0.4 / 3 if favoured else 1 / 3, abs=0.08)
@@ -173,12 +173,10 @@ def test_attribute_embeddings_need_an_attribute():
 def test_screened_lists_give_the_metrics_of_full_scores(name, variant, settings):
     train, valid, _ = loaders_for(name, variant=variant, **settings)
     model = train.config.model_class(train.config, train.dataset)
-    trainer, rank_all = Trainer(train.config, model), model.full_sort_predict
+    full = Trainer(train.config, model).evaluate(valid, load_best_model=False)
     model.full_sort_predict = None
-    screened = trainer.evaluate(valid, load_best_model=False)
-    model.full_sort_predict = rank_all
-    setattr(trainer.eval_collector.register, "rec.items", True)
-    assert screened == trainer.evaluate(valid, load_best_model=False)
+    screened = model.trainer_class(train.config, model).evaluate(valid, load_best_model=False)
+    assert screened == full
     assert screened["ndcg@10"] > 0
 
 
@@ -202,7 +200,8 @@ def test_a_subclass_is_ranked_by_its_own_scores(name, variant):
             return answers[interaction["user_id"]]
 
     answers = torch.from_numpy(valid.relevant.toarray()).float()
-    result = Trainer(train.config, Oracle(train.config, train.dataset)).evaluate(valid, load_best_model=False)
+    trainer = Oracle.trainer_class(train.config, Oracle(train.config, train.dataset))
+    result = trainer.evaluate(valid, load_best_model=False)
     assert result["ndcg@10"] == 1
 
 
@@ -217,9 +216,9 @@ def test_the_batch_grows_with_the_embedding_tables():
 
 def test_an_epoch_depends_on_its_number_alone():
     _, (train, *_) = build()
-    first, second = (next(iter(train)).interaction for _ in range(2))
+    first, second = (vars(next(iter(train))) for _ in range(2))
     train.epoch = 1
-    assert same(second, next(iter(train)).interaction)
+    assert same(second, vars(next(iter(train))))
     assert not same(first, second)
 
 
@@ -258,7 +257,7 @@ def test_the_contrastive_loss_is_added_with_its_weight():
     model, (train, *_) = build(cl_weight=0.5, prediction_weight=2.0)
     plain, _ = build(variant="no-gcl")
     batch = next(iter(train))
-    contrast = model.contrast(model.item_embedding.weight, batch["views"], batch["view_negatives"])
+    contrast = model.contrast(model.item_embedding.weight, batch.views, batch.view_negatives)
     expected = 2 * plain.eval().calculate_loss(batch) + 0.5 * contrast
     torch.testing.assert_close(model.eval().calculate_loss(batch), expected)
 

@@ -24,10 +24,10 @@ def built(model, **settings):
 
 def padded(batch):
     """RecBole's row for each target of a packed batch: prefixes, their lengths and the targets."""
-    items, positions = batch["touched"][batch["slots"]], batch["positions"].flatten()
-    lengths = positions[batch["cells"]] + 1
+    items, positions = batch.touched[batch.slots], batch.positions.flatten()
+    lengths = positions[batch.cells] + 1
     prefixes = [
-        items[cell + 1 - length : cell + 1] for cell, length in zip(batch["cells"], lengths, strict=True)
+        items[cell + 1 - length : cell + 1] for cell, length in zip(batch.cells, lengths, strict=True)
     ]
     rows = torch.stack([functional.pad(prefix, (0, WIDTH - len(prefix))) for prefix in prefixes])
     return rows, lengths, items[len(positions) :][: len(lengths)]
@@ -39,7 +39,7 @@ def test_one_pass_gives_the_loss_and_gradients_of_a_stock_pass_per_target(name, 
     model, loader = built(name, mask_seen_negatives=False, **settings)
     batch = next(iter(loader))
     rows, lengths, targets = padded(batch)
-    scores = model.forward(rows, lengths) @ model.item_embedding.weight[1:].T
+    scores = getattr(stock, name).forward(model, rows, lengths) @ model.item_embedding.weight[1:].T
     slow, fast = functional.cross_entropy(scores, targets - 1), model.calculate_loss(batch)
     torch.testing.assert_close(fast, slow)
     gradients = [torch.autograd.grad(loss, list(model.parameters())) for loss in (fast, slow)]
@@ -49,7 +49,7 @@ def test_one_pass_gives_the_loss_and_gradients_of_a_stock_pass_per_target(name, 
 @pytest.mark.parametrize(("exclude_seen", "more_than_the_target"), [(True, True), (False, False)])
 def test_seen_items_are_negatives_where_they_are_candidates(exclude_seen, more_than_the_target):
     batch = next(iter(built("SASRec", exclude_seen=exclude_seen)[1]))
-    assert (batch["excluded"].sum() > len(batch["cells"])) == more_than_the_target
+    assert (batch.excluded.sum() > len(batch.cells)) == more_than_the_target
 
 
 @pytest.mark.parametrize("name", ["SASRec", "GRU4Rec"])

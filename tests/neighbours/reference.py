@@ -3,22 +3,13 @@
 import math
 
 import numpy as np
-import yaml
 
 from recbole_guesr.neighbours.matrix import rating_matrix
-from recbole_guesr.settings.defaults import PROPERTIES
-
-MODELS = PROPERTIES / "model"
 
 
 def make(settings_class, **changes):
     """The shipped defaults of the model that takes `settings_class`, with changes."""
-    model = settings_class.__name__.removesuffix("Settings")
-    names = {"KNN": [], "KMeans": ["KMeansCF"], "PCAGAKM": ["KMeansCF", "PCAGAKM"], "GACF": ["GACF"]}[model]
-    values = {}
-    for name in ["UserKNN", *names]:
-        values |= yaml.safe_load((MODELS / f"{name}.yaml").read_text())
-    return settings_class(**{key: values[key] for key in settings_class.model_fields} | changes)
+    return settings_class(**changes)
 
 
 def sparse(table):

@@ -7,7 +7,7 @@ from recbole_guesr.sequence.dropout import StripDropout
 from recbole_guesr.sequence.encoder import RECENCY_DECAY, SelfAttention, recency_mean
 from recbole_guesr.sequence.interests import route, squash
 from recbole_guesr.sequence.network import InterestNetwork
-from recbole_guesr.sequence.packing import prefix_mask
+from recbole_guesr.sequence.packing import Segments, prefix_mask
 from recbole_guesr.sequence.products import row_products
 from tests.sequence.support import N_ITEMS, histories
 
@@ -27,7 +27,8 @@ def test_packed_interests_at_all_positions_equal_a_loop_over_prefixes(sequences)
     network, table = make_network(), torch.randn(N_ITEMS, 8)
     items = torch.tensor([[item for each in sequences for item in each]])
     positions = torch.tensor([[place for each in sequences for place in range(len(each))]])
-    packed = network.packed(table[items], positions)
+    packed = network.train().encode(table[items], Segments(positions, torch.arange(items.numel())))
+    network.eval()
     prefixes = [each[: end + 1] for each in sequences for end in range(len(each))]
     looped = [network(table, torch.tensor([prefix]), torch.tensor([len(prefix)])) for prefix in prefixes]
     torch.testing.assert_close(packed, torch.cat(looped, dim=1), atol=1e-4, rtol=1e-4)
@@ -35,9 +36,9 @@ def test_packed_interests_at_all_positions_equal_a_loop_over_prefixes(sequences)
 
 def test_a_later_item_never_changes_an_earlier_output():
     network, vectors, places = make_network(), torch.randn(1, 6, 8), torch.arange(6)
-    before = network.packed(vectors, places[None])
+    before = network.encode(vectors, Segments(places[None], places))
     vectors[0, 4] = torch.randn(8)
-    after = network.packed(vectors, places[None])
+    after = network.encode(vectors, Segments(places[None], places))
     assert torch.equal(before[:, :4], after[:, :4])
     assert (before[:, 4:] != after[:, 4:]).any(dim=-1).all()
 

@@ -3,8 +3,9 @@
 from typing import Annotated
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from recbole.config import Config
+from recbole.data.dataloader import TrainDataLoader
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.model.sequential_recommender import SASRec
@@ -12,21 +13,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recbole_guesr.sequence.augmentation import crop, in_batch_info_nce, mask, pick, reorder
-from recbole_guesr.settings.validation import read_settings
-
-Ratio = Annotated[float, Field(ge=0, le=1)]
+from recbole_guesr.settings.base import Positive, Settings, Share, Weight, read_settings
 
 
-class CL4SRecSettings(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
-
-    crop_ratio: Ratio
-    mask_ratio: Ratio
-    reorder_ratio: Ratio
-    sequence_cl_weight: Annotated[float, Field(ge=0)]
-    sequence_cl_temperature: Annotated[float, Field(gt=0)]
-    # The contrastive loss compares every two views of a batch.
-    train_batch_size: Annotated[int, Field(ge=1, le=16_384)]
+class CL4SRecSettings(Settings):
+    crop_ratio: Share = 0.6
+    """The share of a sequence that a crop keeps."""
+    mask_ratio: Share = 0.3
+    """The share of its items that a mask hides."""
+    reorder_ratio: Share = 0.6
+    """The share that a reorder shuffles."""
+    sequence_cl_weight: Weight = 0.1
+    sequence_cl_temperature: Positive = 1.0
+    train_batch_size: Annotated[int, Field(ge=1, le=16_384)] = 256
+    """The contrastive loss compares every two views of a batch."""
 
 
 class MaskableEmbedding(nn.Module):
@@ -45,6 +45,7 @@ class CL4SRec(SASRec):
     """Xie et al., "Contrastive Learning for Sequential Recommendation", on RecBole's SASRec and its loss."""
 
     settings_class = CL4SRecSettings
+    train_loader_class = TrainDataLoader  # its views are of padded rows, so it has no one-pass variant
     item_embedding: nn.Module
 
     def __init__(self, config: Config, dataset: Dataset) -> None:

@@ -1,15 +1,16 @@
 """RecBole's S3Rec, pre-trained and then fine-tuned in one run, with or without item attributes."""
 
 from collections import ChainMap
+from collections.abc import Mapping
 from logging import getLogger
 from pathlib import Path
 from time import perf_counter
 from types import SimpleNamespace
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 from recbole import trainer
 from recbole.config import Config
 from recbole.model.loss import BPRLoss
@@ -19,20 +20,30 @@ from torch import Tensor, nn
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.loaders.datasets import RowDataset
-from recbole_guesr.settings.validation import read_settings
+from recbole_guesr.settings.base import Auto, Settings, Size, Statistics, read_settings
 
 # Pre-training holds several [batch, length, values] tensors, so only the commonest values are kept.
 MAX_ATTRIBUTE_VALUES = 4096
 _FIELD = "attribute values"
 
 
-class S3RecSettings(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True)
+class S3RecSettings(Settings):
+    train_stage: Literal["both", "pretrain", "finetune"] = "both"
+    """Pre-train, then fine-tune. `pretrain` and `finetune` are RecBole's separate runs."""
+    pretrain_epochs: Size | Auto = "auto"
+    pre_model_path: str | None = ""
+    loss_type: Literal["CE", "BPR"] = "CE"
+    train_batch_size: Size = 256
+    """Pre-training scores every attribute value at every place of a batch."""
+    load_col: Any = Field(default_factory=lambda: {"inter": ["user_id", "item_id", "rating", "timestamp"]})
+    """Loading the .item file here would add its items to the catalogue."""
+    item_attribute: str | None = None
+    """RecBole's name for `attribute_field`."""
 
-    train_stage: Literal["both", "pretrain", "finetune"]
-    pretrain_epochs: Annotated[int, Field(ge=1)] | Literal["auto"]
-    pre_model_path: str | None
-    loss_type: Literal["CE", "BPR"]
+    @classmethod
+    def derived(cls, statistics: Statistics, given: Mapping[str, Any]) -> dict[str, Any]:
+        epochs = max(1, given["epochs"] // 10)
+        return {"pretrain_epochs": epochs, "attribute_field": given["item_attribute"] or "auto"}
 
     @model_validator(mode="after")
     def _path_goes_with_finetuning(self) -> "S3RecSettings":
@@ -83,8 +94,6 @@ class S3Rec(s3rec.S3Rec):
 
     def __init__(self, config: Config, dataset: RowDataset) -> None:
         settings = read_settings(S3RecSettings, config)
-        if settings.pretrain_epochs == "auto":
-            config["pretrain_epochs"] = max(1, config["epochs"] // 10)
         one_run = settings.train_stage == "both"
         stock = {"item_attribute": _FIELD, "train_stage": "pretrain" if one_run else settings.train_stage}
         values = value_lists(_attributes(config, dataset))
@@ -115,10 +124,13 @@ def value_lists(attributes: csr_matrix) -> Tensor:
 def _attributes(config: Config, dataset: RowDataset) -> csr_matrix:
     if not isinstance(dataset, RowDataset):
         raise UserError("S3Rec needs one row per interaction, and these files hold ready-made prefixes.")
-    if config["item_attribute"]:
-        config["attribute_field"] = config["item_attribute"]
-        config.external_config_dict["attribute_field"] = config["item_attribute"]
     attributes = dataset.item_attributes()
+    if config["item_attribute"] and (
+        attributes is None or config["item_attribute"] != config["attribute_field"]
+    ):
+        raise UserError(
+            f"item_attribute={config['item_attribute']} needs a .item file, and no other attribute_field."
+        )
     return csr_matrix((dataset.item_num, 1)) if attributes is None else attributes
 
 

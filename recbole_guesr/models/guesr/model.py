@@ -1,29 +1,27 @@
 """GUESR as a RecBole model."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from recbole.config import Config
 from recbole.data.interaction import Interaction
-from recbole.model.abstract_recommender import SequentialRecommender
-from recbole.utils import InputType
 from torch import Tensor, nn
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.graph.attribute_layer import AttributeLayer
-from recbole_guesr.graph.layer import EdgeHoldout, GraphLayer
+from recbole_guesr.graph.layer import GraphLayer
+from recbole_guesr.loaders.batches import PackedBatch
 from recbole_guesr.loaders.datasets import RowDataset
-from recbole_guesr.loaders.packed import PackedBatches, PackedDataLoader
-from recbole_guesr.models.graph_contrast import GraphContrast, first_buckets, item_graph
-from recbole_guesr.models.guesr.settings import GUESRSettings, resolve_settings
+from recbole_guesr.models.graph_contrast import item_graph
+from recbole_guesr.models.guesr.loader import GUESRDataLoader, shared_buckets
+from recbole_guesr.models.guesr.settings import GUESRSettings
 from recbole_guesr.models.guesr.trainer import GUESRTrainer
-from recbole_guesr.models.screened import Screened
+from recbole_guesr.models.packed import PackedBase
 from recbole_guesr.models.standalone import Standalone
-from recbole_guesr.sequence.losses import binary_cross_entropy, next_item_loss, sampled_softmax
-from recbole_guesr.sequence.negatives import NegativePool
 from recbole_guesr.sequence.network import InterestNetwork
-from recbole_guesr.sequence.precision import product_dtype
-from recbole_guesr.sequence.scoring import score_catalogue, score_pairs, to_queries
+from recbole_guesr.sequence.packing import Segments
+from recbole_guesr.sequence.scoring import to_queries
+from recbole_guesr.settings.base import read_settings
 
 
 def _attribute_layer(dataset: RowDataset, size: int) -> AttributeLayer:
@@ -36,44 +34,21 @@ def _attribute_layer(dataset: RowDataset, size: int) -> AttributeLayer:
     return AttributeLayer(attributes, size)
 
 
-class GUESRDataLoader(PackedDataLoader):
-    """Builds the GIRG from the training rows, and draws GUESR's views and negatives."""
+class GUESR(Standalone, PackedBase):
+    """A Transformer with interest capsules, whose item embeddings also learn a graph contrastive task.
 
-    def _make_batches(self) -> PackedBatches:
-        items, offsets = self._dataset.histories()
-        settings, n_items = resolve_settings(self.config, self._dataset), self._dataset.item_num
-        graph = item_graph(self._dataset, settings)
-        buckets = (
-            first_buckets(self._dataset, settings) if settings.cl_weight or settings.bucket_share else None
-        )
-        return PackedBatches(
-            items,
-            offsets,
-            max_length=self.config["MAX_ITEM_LIST_LENGTH"],
-            batch_size=settings.train_batch_size,
-            pool=NegativePool(
-                items, n_items, settings.n_negatives, settings.negative_power, settings.bucket_share
-            ),
-            exclude_seen=settings.mask_seen_negatives,
-            lookahead=settings.lookahead_weight,
-            holdout=EdgeHoldout(graph, settings.graph_neighbours) if settings.graph_neighbours else None,
-            contrast=settings.contrast_sampler(graph, buckets) if settings.cl_weight else None,
-            buckets=buckets,
-        )
+    `config` is the run's RecBole Config, and `dataset` its training data set.
+    """
 
-
-class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
-    """A Transformer with interest capsules, whose item embeddings also learn a graph contrastive task."""
-
-    input_type = InputType.POINTWISE
-    settings_class = GUESRSettings
-    trainer_class = GUESRTrainer
-    train_loader_class = GUESRDataLoader
+    settings_class: ClassVar[Any] = GUESRSettings
+    trainer_class: ClassVar[Any] = GUESRTrainer
+    train_loader_class: ClassVar[Any] = GUESRDataLoader
 
     def __init__(self, config: Config, dataset: RowDataset) -> None:
         super().__init__(config, dataset)
         self.keep_catalogue(dataset)
-        self.settings = settings = resolve_settings(config, dataset)
+        settings: Any = read_settings(GUESRSettings, config)
+        self.settings, self.buckets = settings, shared_buckets(dataset, settings)
         size = settings.hidden_size
         self.item_embedding = nn.Embedding(self.n_items, size)
         self.user_embedding = nn.Embedding(dataset.num(self.USER_ID), size, padding_idx=0)
@@ -95,8 +70,6 @@ class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
         self.contrast = settings.contrastive_loss()
         self.earliness = nn.Parameter(torch.zeros(size)) if settings.earliness_weight else None
         self._initialise()
-        self._item_vectors: Tensor | None = None
-        self.item_buckets: Tensor | None = None
 
     def _initialise(self) -> None:
         for module in self.modules():
@@ -107,97 +80,51 @@ class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
         # A user who never trains stays the same as an unknown one.
         nn.init.zeros_(self.user_embedding.weight)
 
-    @torch.autocast("cpu", enabled=False)  # `precision` decides there, not RecBole's `enable_amp`
-    def calculate_loss(self, interaction: Interaction) -> Tensor:
-        """The joint loss (Eq. 9) of a batch of `GUESRDataLoader`; the optimiser adds the weight decay.
+    def embed_items(self, items: Tensor, batch: PackedBatch | None = None) -> Tensor:
+        vectors = self.graph_layer(self.item_embedding.weight, items, batch and batch.edge_weights)
+        if self.attribute_layer is None:
+            return vectors
+        return vectors.add(self.attribute_layer(items), alpha=self.settings.attribute_weight)
 
-        RecBole's ordinary padded batch holds no views or negatives. It gets the prediction loss alone,
-        against the whole catalogue.
+    def packed_states(self, inputs: Tensor, segments: Segments) -> Tensor:
+        return self.network.encoder(inputs, segments.mask)
+
+    def interests(self, states: Tensor, segments: Segments) -> Tensor:
+        return self.network.interests(states, segments)
+
+    def personalise(self, interests: Tensor, users: Tensor, batch: PackedBatch | None = None) -> Tensor:
+        """Add the user vectors. In training each moves along one learned direction, more for early targets.
+
+        That direction takes up what was popular long before the histories end. A recommendation is for
+        the end of a history, where the move is zero.
         """
-        if self.ITEM_SEQ in interaction:
-            return self.settings.prediction_weight * self._padded_loss(interaction)
-        loss = self.settings.prediction_weight * self._packed_loss(interaction)
-        if self.settings.cl_weight:
-            views, negatives = interaction["views"], interaction["view_negatives"]
+        vectors = self.user_vectors(users)
+        if batch is not None and self.earliness is not None:
+            shifts = self.settings.earliness_weight * batch.rows_after[:, None].log1p()
+            vectors = vectors.addmm(shifts, self.earliness[None])
+        return to_queries(interests, vectors.to(interests.dtype))
+
+    def calculate_loss(self, interaction: PackedBatch | Interaction) -> Tensor:
+        """The joint loss (Eq. 9); the optimiser adds the weight decay. A padded batch has no views."""
+        loss = self.settings.prediction_weight * super().calculate_loss(interaction)
+        if self.settings.cl_weight and isinstance(interaction, PackedBatch):
+            views, negatives = interaction.views, interaction.view_negatives
             loss = loss + self.settings.cl_weight * self.contrast(
                 self.item_embedding.weight, views, negatives
             )
         return loss
 
-    def _packed_loss(self, batch: Interaction) -> Tensor:
-        positions, cells = batch["positions"], batch["cells"]
-        dtype = product_dtype(self.settings.precision, cells.device)
-        weights = batch["edge_weights"] if self.settings.graph_neighbours else None
-        vectors = self._vectors_of(batch["touched"], weights).index_select(0, batch["slots"]).to(dtype)
-        inputs, targets, pools = vectors.split([positions.numel(), len(cells), batch["corrections"].numel()])
-        with torch.autocast(cells.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            interests = self.network.packed(inputs.view(*positions.shape, -1), positions)
-        if len(cells) < positions.numel():
-            interests = interests.index_select(1, cells)
-        queries = to_queries(interests.to(dtype), self._training_users(batch).to(dtype))
-        return self._prediction_loss(
-            queries, targets, batch["weights"], pools, batch["excluded"], batch["corrections"]
-        )
-
-    def _training_users(self, batch: Interaction) -> Tensor:
-        """The user vectors, each moved along one learned direction by how early its target comes. -> [n, d].
-
-        That direction takes up what was popular long before the histories end. A recommendation is for
-        the end of a history, where the move is zero.
-        """
-        users = self.user_vectors(batch["users"])
-        if self.earliness is None:
-            return users
-        return users.addmm(
-            self.settings.earliness_weight * batch["rows_after"][:, None].log1p(), self.earliness[None]
-        )
-
-    def _padded_loss(self, batch: Interaction) -> Tensor:
-        vectors, targets = self.item_vectors(), batch[self.POS_ITEM_ID]
-        excluded = targets[:, None] == torch.arange(1, self.n_items, device=targets.device)
-        weights, corrections = vectors.new_ones(1, len(targets)), vectors.new_zeros(1, self.n_items - 1)
-        return self._prediction_loss(
-            self.queries(batch), vectors[targets], weights, vectors[1:], excluded, corrections
-        )
-
-    def _prediction_loss(self, *tensors: Tensor) -> Tensor:
-        loss = binary_cross_entropy if self.settings.loss_type == "BCE" else sampled_softmax
-        return next_item_loss(loss, *tensors)
-
-    def predict(self, interaction: Interaction) -> Tensor:
-        """Each row's score for its own item. -> [n]."""
-        return score_pairs(self.queries(interaction), self.item_vectors()[interaction[self.ITEM_ID]])
-
-    def full_sort_predict(self, interaction: Interaction) -> Tensor:
-        """Each row's score for every item. -> [n, n_items]."""
-        return score_catalogue(self.queries(interaction), self.item_vectors())
-
     def user_vectors(self, users: Tensor) -> Tensor:
         """The u of Eq. 6; zero for user 0, who stands for anyone unknown. [n] -> [n, d]."""
         return self.settings.user_weight * self.user_embedding(users)
 
-    def item_vectors(self) -> Tensor:
-        """Every item's vector, after the graph layer; computed once for an evaluation. -> [n_items, d]."""
-        device = self.item_embedding.weight.device
-        if self.training:
-            return self._vectors_of(torch.arange(self.n_items, device=device))
-        if self._item_vectors is None or self._item_vectors.device != device:
-            with torch.no_grad():
-                self._item_vectors = self._vectors_of(torch.arange(self.n_items, device=device))
-        return self._item_vectors
-
-    def _vectors_of(self, items: Tensor, edge_weights: Tensor | None = None) -> Tensor:
-        vectors = self.graph_layer(self.item_embedding.weight, items, edge_weights)
-        if self.attribute_layer is None:
-            return vectors
-        return vectors.add(self.attribute_layer(items), alpha=self.settings.attribute_weight)
-
     @torch.no_grad()
-    def bucket_vectors(self) -> Tensor:
-        """What Eq. 3 clusters. Buckets that supply the prediction's negatives follow its final vectors."""
-        if self.settings.bucket_share:
-            return nn.functional.normalize(self.item_vectors())
-        return self.item_embedding.weight
+    def refresh_buckets(self) -> None:
+        """One round of Eq. 3. Buckets that supply the prediction's negatives follow its final vectors."""
+        if self.buckets and self.settings.bucket_share:
+            self.buckets.refresh(nn.functional.normalize(self.item_vectors()))
+        elif self.buckets:
+            self.buckets.refresh(self.item_embedding.weight)
 
     @torch.no_grad()
     def serving_state(self) -> dict[str, Any]:
@@ -208,15 +135,7 @@ class GUESR(Standalone, GraphContrast, Screened, SequentialRecommender):
             "items": self.item_vectors(),
             "users": self.settings.user_weight * self.user_embedding.weight,
             "max_length": self.max_seq_length,
-            "buckets": self.item_buckets,
+            "buckets": self.buckets and self.buckets.current,
             "neighbours": self.graph_layer.neighbours,
             "neighbour_weights": self.graph_layer.weights,
         }
-
-    def queries(self, batch: Interaction) -> Tensor:
-        interests = self.network(self.item_vectors(), batch[self.ITEM_SEQ], batch[self.ITEM_SEQ_LEN])
-        return to_queries(interests, self.user_vectors(batch[self.USER_ID]))
-
-    def forget_vectors(self) -> None:
-        super().forget_vectors()
-        self._item_vectors = None

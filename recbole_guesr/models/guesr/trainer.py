@@ -1,38 +1,34 @@
 """GUESR's trainer: RecBole's, with bucket refreshes and averaged weights."""
 
-from logging import getLogger
 from typing import Any
 
 import torch
 from recbole.config import Config
-from recbole.trainer import Trainer
 from torch import optim
 
-from recbole_guesr.graph.buckets import Buckets
 from recbole_guesr.loaders.packed import PackedDataLoader
+from recbole_guesr.models.packed_trainer import PackedTrainer
 from recbole_guesr.sequence.averaging import WeightAverage
 
 
-class GUESRTrainer(Trainer):
+class GUESRTrainer(PackedTrainer):
     """Between epochs the model holds its averaged weights, so those are validated, saved and tested."""
 
     def __init__(self, config: Config, model: Any) -> None:
         super().__init__(config, model)
         self.average = WeightAverage(model.parameters(), config["average_share"])
         self.optimizer.register_step_post_hook(lambda *_: self.average.update())
-        self.buckets: Buckets | None = None
         # glibc holds on to twice the largest block that it has freed, up to this size. With less, each
         # step would hand its gradients' pages back to the system and fault them in again.
         torch.empty(31 << 20, dtype=torch.uint8)
 
     def summary(self) -> dict[str, object]:
         """The buckets of the last epoch."""
-        if self.buckets is None:
+        buckets = self.model.buckets
+        if buckets is None:
             return {}
-        summary: dict[str, object] = {"buckets": self.buckets.count}
-        if self.buckets.from_attribute:
-            summary["share_of_items_moved"] = round(self.buckets.moved_share, 4)
-        return summary
+        moved = {"share_of_items_moved": round(buckets.moved_share, 4)} if buckets.from_attribute else {}
+        return {"buckets": buckets.count, **moved}
 
     def state_dict(self) -> dict[str, Any]:
         """What one epoch hands to the next, beside the weights and the optimiser."""
@@ -51,12 +47,7 @@ class GUESRTrainer(Trainer):
         return optimizer
 
     def _train_epoch(self, train_data: PackedDataLoader, epoch_idx: int, *args: Any, **kwargs: Any) -> Any:
-        train_data.epoch = epoch_idx
-        self.buckets = train_data.buckets
-        if self.buckets:
-            self.buckets.refresh(self.model.bucket_vectors())
-            self.model.item_buckets = self.buckets.current
-            getLogger().debug("Buckets in epoch %d: %s", epoch_idx + 1, self.summary())
+        self.model.refresh_buckets()
         with self.average.training():
             loss = super()._train_epoch(train_data, epoch_idx, *args, **kwargs)
             self.optimizer.zero_grad()  # frees as much memory as the weights take

@@ -31,7 +31,7 @@ from recbole_guesr.neighbours.settings import (
     PCAGAKMSettings,
     RankSettings,
 )
-from recbole_guesr.settings.validation import read_settings
+from recbole_guesr.settings.base import read_settings
 
 Rows = tuple[Tensor, Tensor, Tensor]  # users, items, ratings
 

@@ -1,0 +1,60 @@
+"""RecBole's trainer, for a model that trains packed."""
+
+from typing import Any
+
+import torch
+from recbole.trainer import Trainer
+from torch import Tensor
+
+from recbole_guesr.errors import UserError
+from recbole_guesr.loaders.packed import PackedDataLoader
+from recbole_guesr.ranking import MAX_SCREENED, Filter
+from recbole_guesr.sequence.packing import Segments
+from recbole_guesr.sequence.screening import Screen
+
+_PROBE_WIDTH = 4
+
+
+class PackedTrainer(Trainer):
+    _screen: Screen | None = None
+
+    def _train_epoch(self, train_data: PackedDataLoader, epoch_idx: int, *args: Any, **kwargs: Any) -> Any:
+        check_encoder(self.model.eval())
+        train_data.epoch = epoch_idx
+        return super()._train_epoch(train_data, epoch_idx, *args, **kwargs)
+
+    def _full_sort_batch_eval(self, batched_data: Any) -> Any:
+        """Most metrics need only top-k lists, which a `Screen` finds faster than every score."""
+        interaction, hidden, *relevant = batched_data
+        vectors, k = self.model.item_vectors(), max(self.config["topk"])
+        can_screen = vectors.is_cpu and vectors.dtype == torch.float32 and k <= MAX_SCREENED
+        wanted = self.eval_collector.takes_lists and self.model.scores_by_queries
+        if not (can_screen and wanted) or isinstance(hidden, Tensor):
+            return super()._full_sort_batch_eval(batched_data)
+        if self._screen is None or not self._screen.vectors.is_set_to(vectors):
+            self._screen = Screen(vectors)
+        return interaction, self._screen.best(self.model.queries(interaction), Filter(hidden), k), *relevant
+
+
+@torch.no_grad()
+def check_encoder(model: Any) -> None:
+    """Refuse an encoder that sees a later item or another user's: it would learn to read off its targets.
+
+    Row j + 1 of the probe is row 0 with other values in cell j.
+    """
+    name, width = type(model).__name__, min(_PROBE_WIDTH, model.max_seq_length)
+    cells = torch.arange(width, device=next(model.parameters()).device)
+    like = model.embed_items(cells[:1])
+    first, other = torch.randn(2, width, like.shape[1], generator=torch.Generator().manual_seed(0)).to(like)
+    inputs = torch.cat([first[None], torch.where((cells[:, None] == cells)[:, :, None], other, first)])
+    segments = Segments((cells % 2).repeat(width + 1, 1), cells, like.dtype)
+    states = model.packed_states(inputs, segments)
+    if states.shape != inputs.shape:
+        raise UserError(f"{name}.packed_states gives {list(states.shape)}, not {list(inputs.shape)}.")
+    rounding = 100 * torch.finfo(like.dtype).eps * states.norm(dim=2).max()
+    moved = rounding < (states[1:] - states[0]).norm(dim=2).T
+    if (moved & segments.mask[0].isinf()).any():
+        raise UserError(
+            f"In {name}.packed_states, a cell's state depends on a later cell or on another user's. Add "
+            "segments.mask to attention scores, or start again wherever segments.positions is 0."
+        )
