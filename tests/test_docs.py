@@ -20,7 +20,7 @@ def arguments(line):
     return [str(next(Path().glob(word))) if "*" in word else word for word in shlex.split(line)[1:]]
 
 
-@pytest.mark.parametrize(("page", "examples"), [("comparing.md", 4), ("tuning.md", 6), ("own-data.md", 5)])
+@pytest.mark.parametrize(("page", "examples"), [("comparing.md", 4), ("tuning.md", 6), ("own-data.md", 6)])
 def test_examples_run(page, examples, monkeypatch):
     write_dataset(rows_of(walks()))
     ratings = [",".join(str(cell).lstrip("ui") for cell in row) for row in rows_of(walks())]

@@ -14,7 +14,6 @@ LAYERS = [
     {"tuning"},
     {"comparison"},
     {"training"},
-    {"registration"},
     {"models"},
     {"loaders"},
     {"metrics"},

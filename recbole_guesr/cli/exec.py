@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
             "Use --tool=Hyperopt, or `recbole-guesr tune`."
         )
     from recbole_guesr.host.scripts import run_script
-    from recbole_guesr.registration import register
+    from recbole_guesr.models.registry import register
 
     run_script(options.script, options.arguments, register)
 

@@ -11,7 +11,7 @@ from recbole_guesr.errors import UserError, suggestion
 from recbole_guesr.host.config import build_config
 from recbole_guesr.host.layers import is_stock
 from recbole_guesr.host.lookup import model_names
-from recbole_guesr.registration import register
+from recbole_guesr.models.registry import register
 from recbole_guesr.training.checks import known_keys
 from recbole_guesr.training.configuration import ConfigFiles, configure, gather
 

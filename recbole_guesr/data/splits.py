@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from recbole.data.dataset import Dataset
 
 TRAIN, VALID, TEST, UNUSED = range(4)
 PHASES = ("train", "valid", "test")
@@ -54,9 +53,15 @@ def _leave_out(size: int, mode: str) -> tuple[int, int]:
 
 
 def _by_ratio(size: int, ratios: Sequence[float]) -> tuple[int, int]:
-    """As `_leave_out`, with RecBole's rounding."""
-    valid_start, test_start = Dataset._calcu_split_ids(None, size, [ratio / sum(ratios) for ratio in ratios])
-    counts = (valid_start, test_start - valid_start, size - test_start)
+    """As `_leave_out`, with RecBole's rounding: down, but a part too small for a row takes one."""
+    shares = [ratio / sum(ratios) for ratio in ratios]
+    counts = [int(share * size) for share in shares]
+    counts[0] = size - sum(counts[1:])
+    for part in (TEST, VALID):
+        if counts[0] > 1 and 0 < shares[part] * size < 1:
+            counts[part] += 1
+            counts[0] -= 1
+    valid_start, test_start = counts[0], counts[0] + counts[1]
     fills_every_part = all(count or not ratio for count, ratio in zip(counts, ratios, strict=True))
     return (valid_start, test_start) if fills_every_part else (size, size)
 

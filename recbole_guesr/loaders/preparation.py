@@ -6,6 +6,7 @@ from typing import Any
 
 import recbole.data.dataset
 from recbole.config import Config
+from recbole.data.dataloader import TrainDataLoader
 from recbole.data.dataset import Dataset, KnowledgeBasedDataset, SequentialDataset
 from recbole.sampler import RepeatableSampler, Sampler
 from recbole.utils import ModelType
@@ -13,7 +14,6 @@ from recbole.utils import ModelType
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import contract_of, follows_protocols, is_stock, stock_name
 from recbole_guesr.loaders.datasets import PrefixDataset, RowDataset
-from recbole_guesr.loaders.packed import PackedDataLoader
 from recbole_guesr.loaders.ranking import RankingDataLoader
 from recbole_guesr.loaders.reading import LoadedDataset, interaction_files, open_atomic
 from recbole_guesr.settings.base import Statistics
@@ -49,7 +49,7 @@ def _resolve(config: Config, statistics: Statistics) -> None:
 
 
 def _stock_dataset(config: Config) -> Dataset:
-    if issubclass(contract_of(config.model_class).train_loader_class or object, PackedDataLoader):
+    if contract_of(config.model_class).train_loader_class not in (None, TrainDataLoader):
         raise UserError(
             f"{config['model']} needs one row per interaction, and these files hold ready-made prefixes."
         )

@@ -31,7 +31,7 @@ class Standalone(AbstractRecommender):
 
     @classmethod
     def restore(cls, *stored: Any) -> Restored:
-        """The model in a file, for `load(path, model_class=cls)`. `stored` are the arguments of `Restored`."""
+        """The model in a file, for `load(path, model_class=cls)`. `stored` is what `Restored` takes."""
         return Restored(cls, *stored)
 
     def serving_state(self) -> dict[str, Any]:

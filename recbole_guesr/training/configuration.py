@@ -12,7 +12,7 @@ from recbole_guesr.host import lookup
 from recbole_guesr.host.config import build_config, parsed, read_settings_file, with_table
 from recbole_guesr.host.layers import contract_of
 from recbole_guesr.loaders.reading import has_ratings
-from recbole_guesr.registration import register
+from recbole_guesr.models.registry import register
 from recbole_guesr.settings.layers import variant_names
 from recbole_guesr.settings.literals import plain
 from recbole_guesr.training.checks import check_config, check_given

@@ -16,7 +16,7 @@ from recbole_guesr.files import digest
 from recbole_guesr.host.checkpoints import load_checkpoint, unique_time
 from recbole_guesr.host.layers import model_defaults
 from recbole_guesr.loaders.reading import data_digest, data_files
-from recbole_guesr.registration import register
+from recbole_guesr.models.registry import register
 from recbole_guesr.settings.literals import plain
 from recbole_guesr.training.configuration import configure
 from recbole_guesr.training.distributed import check_distributable

@@ -20,7 +20,7 @@ from recbole_guesr.comparison.runs import RunStore, failure_reason, stopping_on_
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import write_texts
 from recbole_guesr.host.tuning import refuse_overlap
-from recbole_guesr.registration import register
+from recbole_guesr.models.registry import register
 from recbole_guesr.settings.search_space import Space
 from recbole_guesr.training.configuration import ConfigFiles, configure, gather
 from recbole_guesr.training.record import Record, summarise

@@ -27,7 +27,8 @@ def test_packed_interests_at_all_positions_equal_a_loop_over_prefixes(sequences)
     network, table = make_network(), torch.randn(N_ITEMS, 8)
     items = torch.tensor([[item for each in sequences for item in each]])
     positions = torch.tensor([[place for each in sequences for place in range(len(each))]])
-    packed = network.train().encode(table[items], Segments(positions, torch.arange(items.numel())))
+    network.training = True  # routes whole rows, and leaves its layers' dropout off
+    packed = network.encode(table[items], Segments(positions, torch.arange(items.numel())))
     network.eval()
     prefixes = [each[: end + 1] for each in sequences for end in range(len(each))]
     looped = [network(table, torch.tensor([prefix]), torch.tensor([len(prefix)])) for prefix in prefixes]

@@ -1,5 +1,0 @@
-"""Moves to models/registry.py."""
-
-from recbole_guesr.models.registry import register
-
-__all__ = ["register"]
