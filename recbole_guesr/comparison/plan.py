@@ -11,13 +11,16 @@ from recbole_guesr.errors import UserError, suggestion
 from recbole_guesr.host.config import build_config
 from recbole_guesr.host.layers import is_stock
 from recbole_guesr.host.lookup import model_names
+from recbole_guesr.loaders.reading import data_digest
 from recbole_guesr.models.registry import register
 from recbole_guesr.training.checks import known_keys
 from recbole_guesr.training.configuration import ConfigFiles, configure, gather
+from recbole_guesr.training.run import load_table
 
 Settings = dict[str, Any]
 Models = str | Sequence[str | type]
 
+DATAFRAME = "DataFrame"  # what best.yaml calls a data set that has no file
 # These decide the rows, the candidates and the metrics, so all models must agree on them.
 COMMON_KEYS = (
     *("dataset", "data_path", "protocol", "eval_args", "benchmark_filename", "split_seed", "exclude_seen"),
@@ -38,14 +41,18 @@ def enter(models: Models, config_files: ConfigFiles, settings: Settings) -> list
     """Check every model's settings, and that all models share one split. Raises UserError."""
     register()
     identities = _identities(models)
-    shared, sections = _sort_settings(gather(config_files, {}), gather((), settings), list(identities))
+    names = _names(list(identities))
+    shared, sections = _sort_settings(
+        gather(config_files, {}), gather((), settings), set().union(*names.values())
+    )
+    shared = load_table(shared)
     known = {label: known_keys(_defaults(identity)) for label, identity in identities.items()}
     _check_shared(shared, set().union(*known.values()))
     entrants = []
     for label, identity in identities.items():
         given = {key: value for key, value in shared.items() if key in known[label]}
-        for name in dict.fromkeys((label.partition(":")[0], label)):
-            given |= _own_settings(name, identity, sections.get(name, {}))
+        for name in names[label]:
+            given = load_table(given | _own_settings(name, identity, sections.get(name, {})))
         warn_of_undone_variant(given | identity)
         entrants.append(Entrant(label, given | identity))
     return _on_one_split(entrants)
@@ -93,17 +100,31 @@ def _defaults(identity: Settings) -> Config:
     return build_config(identity | {"dataset": "unnamed"})
 
 
+def _names(labels: list[str]) -> dict[str, list[str]]:
+    """The names that address each label, widest first. A path also has its class's name, if that is free."""
+    models = {label.partition(":")[0] for label in labels}
+    classes = [model.rpartition(".")[2] for model in models]
+    names = {}
+    for label in labels:
+        model, colon, variant = label.partition(":")
+        short = model.rpartition(".")[2]
+        forms = (short, model) if classes.count(short) == 1 else (model,)
+        names[label] = list(dict.fromkeys(form + end for end in ("", colon + variant) for form in forms))
+    return names
+
+
 def _sort_settings(
-    filed: Settings, flags: Settings, labels: list[str]
+    filed: Settings, flags: Settings, addressees: set[str]
 ) -> tuple[Settings, dict[str, Settings]]:
     """The shared settings, and those addressed to a model as `Model.key` or `Model: {key: ...}`."""
-    addressees = {*labels, *(label.partition(":")[0] for label in labels)}
     shared: Settings = {}
     sections: dict[str, Settings] = {}
     for source in (filed, flags):
         for key, value in source.items():
-            name, dot, own_key = key.partition(".")
-            is_model = name.partition(":")[0] in model_names() | addressees
+            name, dot, own_key = key.rpartition(".")
+            if not dot or key in addressees or (own_key[:1].isupper() and isinstance(value, dict)):
+                name, dot = key, ""
+            is_model = "." in name or name.partition(":")[0] in model_names() | addressees
             if not dot and not is_model:
                 shared[key] = value
             elif not dot and not isinstance(value, dict):
@@ -133,10 +154,18 @@ def _own_settings(name: str, identity: Settings, section: Settings) -> Settings:
     if not isinstance(files, str | Path | list | tuple):
         raise UserError(f"{name}.config_files should be a file name, or a list of them.")
     own = gather(files, section)
-    for key, expected in identity.items():
-        if own.get(key) not in (None, expected, getattr(expected, "__name__", None)):
-            raise UserError(f"The settings for {name} hold {key}: {own[key]}, which --models does not say.")
+    model, variant = own.pop("model", None), own.pop("variant", None)
+    if model and _class_name(model) != _class_name(identity["model"]):
+        raise UserError(f"The settings for {name} hold model: {model}, which --models does not say.")
+    if variant not in (None, identity["variant"]):
+        raise UserError(f"The settings for {name} hold variant: {variant}, which --models does not say.")
+    if own.get("dataset") == DATAFRAME:
+        del own["dataset"]
     return own
+
+
+def _class_name(model: str | type) -> str:
+    return model.__name__ if isinstance(model, type) else model.rpartition(".")[2]
 
 
 def _on_one_split(entrants: list[Entrant]) -> list[Entrant]:
@@ -152,6 +181,8 @@ def _on_one_split(entrants: list[Entrant]) -> list[Entrant]:
                     f"{entrants[0].label} has {key}={first[key]} and {entrant.label} has {config[key]}. "
                     "A comparison needs one protocol and one split: give both the same, or run them apart."
                 )
+        if config.table is not first.table and data_digest(config) != data_digest(first):
+            raise UserError(f"{entrants[0].label} and {entrant.label} read {first['dataset']} differently.")
     if is_stock(first) and first["split_seed"] is None:
         # RecBole draws its split with the training seed, which a comparison varies.
         return [Entrant(label, given | {"split_seed": first["seed"]}) for label, given in entrants]

@@ -29,6 +29,7 @@ class Journal:
         snapshot: None before the first epoch ends, and once no more epochs can follow the `record`.
         record: None until the test is done.
         derived: the settings that were `auto`, and now hold what that gave.
+        own_class: whether the model is a user's class. The first release did not record that.
     """
 
     path: Path
@@ -38,6 +39,7 @@ class Journal:
     snapshot: Snapshot | None = None
     record: Record | None = None
     derived: list[str] = field(default_factory=list)
+    own_class: bool | None = None
 
     @property
     def checkpoint(self) -> str:

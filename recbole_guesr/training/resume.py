@@ -11,18 +11,20 @@ from recbole.config import Config
 from recbole.utils import ModelType
 
 from recbole_guesr import workers
+from recbole_guesr.conversion.source import TABLE_KEYS, names_table
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import digest
 from recbole_guesr.host.checkpoints import load_checkpoint, unique_time
 from recbole_guesr.host.layers import model_defaults
+from recbole_guesr.host.lookup import find_model, is_own, model_names
 from recbole_guesr.loaders.reading import data_digest, data_files
 from recbole_guesr.models.registry import register
 from recbole_guesr.settings.literals import plain
-from recbole_guesr.training.configuration import configure
+from recbole_guesr.training.configuration import as_written, configure
 from recbole_guesr.training.distributed import check_distributable
 from recbole_guesr.training.journal import SUFFIX, Journal, latest_journal, locked, read_journal
 from recbole_guesr.training.refit import check_refit
-from recbole_guesr.training.run import prepare
+from recbole_guesr.training.run import load_table, prepare
 
 # Where a run goes on and for how long. Any other setting would make it another run.
 LIMITS = ("epochs", "stopping_step")
@@ -79,6 +81,7 @@ def check_data(journal: Journal, config: Config) -> None:
 
 def _begin(given: dict[str, Any], refit: bool) -> tuple[Config, Journal]:
     """The model's defaults are kept with the run, so that a later release resumes the same run."""
+    given = load_table(given)
     with workers.first_on_each_machine():
         config = configure(given)
         data = data_digest(config)
@@ -86,20 +89,25 @@ def _begin(given: dict[str, Any], refit: bool) -> tuple[Config, Journal]:
         raise UserError(f"The workers have different copies of {config['dataset']}.")
     _check_supported(config, refit)
     settings = {key: config.internal_config_dict[key] for key in model_defaults(config.model_class)}
-    settings |= given | {key: config[key] for key in ("model", "dataset", "protocol")}
-    settings["data_path"] = str(Path(config["data_path"]).parent)
+    settings |= {key: config[key] for key in ("model", "dataset")} | given
+    settings |= {"protocol": config["protocol"], "data_path": Path(config["data_path"]).parent}
     name = workers.from_first(f"{config['model']}-{unique_time()}{SUFFIX}")
-    return config, Journal(Path(config["checkpoint_dir"]) / name, plain(settings), data, refit)
+    path = Path(config["checkpoint_dir"]) / name
+    return config, Journal(path, as_written(settings), data, refit, own_class=config.own_class)
 
 
 def _resume(journal: Journal, given: dict[str, Any], refit: bool) -> Config:
     given = given | {"checkpoint_dir": str(journal.path.parent)}
     journal.settings |= {key: given[key] for key in (*CHANGEABLE, "checkpoint_dir") if key in given}
-    own_class = {"model": given["model"]} if isinstance(given.get("model"), type) else {}
-    settings = journal.settings | own_class
+    model, source = _model_again(journal, given.pop("model", None)), {}
+    if names_table((journal.settings | given).get("dataset"), journal.settings["data_path"]):
+        # A table is known by its contents, so it may have moved or come as a DataFrame.
+        source = {key: given.pop(key) for key in ("dataset", *TABLE_KEYS) if key in given}
+    elif "dataset" not in journal.settings:
+        raise UserError(f"{journal.path} ran on a DataFrame. Pass it again: train(dataset=..., resume=...).")
+    settings = load_table(journal.settings | source | {"model": model})
     config = configure(settings)
     _check_supported(config, refit)
-    check_data(journal, config)
     for key, value in plain(given).items():
         kept = journal.settings.get(key, config[key])
         if value != kept and not (value == "auto" and _was_auto(journal, settings, key)):
@@ -107,12 +115,26 @@ def _resume(journal: Journal, given: dict[str, Any], refit: bool) -> Config:
                 f"{journal.path} ran with {key}={kept!r}, not {value!r}. "
                 f"A resumed run can change only {', '.join(CHANGEABLE)}."
             )
+    check_data(journal, config)
     _check_limits(journal, config)
     if workers.rank() == 0:
         _check_checkpoint(journal, config)
     journal.refit |= refit
     getLogger().info("Resuming %s", journal.path)
     return config
+
+
+def _model_again(journal: Journal, model: str | type | None) -> str | type:
+    """A file must never cause an import, so a user's own class has to come from the caller."""
+    kept = journal.settings["model"]
+    if model is None:
+        if kept not in model_names():
+            raise UserError(f"{journal.path} ran your own class. Name it again, as in --model={kept}.")
+        return kept
+    found = find_model(model)
+    if found.__name__ != kept.rpartition(".")[2] or journal.own_class not in (None, is_own(found)):
+        raise UserError(f"{journal.path} ran with model={kept}, not {found.__module__}.{found.__name__}.")
+    return found
 
 
 def _check_supported(config: Config, refit: bool) -> None:

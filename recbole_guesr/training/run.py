@@ -12,6 +12,7 @@ from recbole.utils import init_seed
 
 from recbole_guesr import workers
 from recbole_guesr.files import make_folder
+from recbole_guesr.host.config import with_table
 from recbole_guesr.models.standalone import Standalone, mark_finished
 from recbole_guesr.training.record import Loaders, Record, make_record, write_record
 from recbole_guesr.training.trainer import RecordingTrainer, recording_trainer
@@ -67,6 +68,16 @@ def prepare(config: Config) -> Loaders:
     return data_utils.data_preparation(config, data_utils.create_dataset(config))
 
 
+def load_table(given: dict[str, Any]) -> dict[str, Any]:
+    """The settings with their table, if they name one, read once for all runs. The log says how."""
+    loaded = with_table(given)
+    if loaded.get("dataset") is not given.get("dataset"):
+        from recbole_guesr.conversion.reading import summarise  # imports DuckDB
+
+        logging.getLogger().info(summarise(loaded["dataset"].data.report))
+    return loaded
+
+
 def start_logging(level: str | None) -> None:
     """Log to stderr, unless the program has set logging up itself."""
     handler = logging.StreamHandler()
@@ -78,10 +89,3 @@ def start_logging(level: str | None) -> None:
     logging.basicConfig(
         level=number if isinstance(number, int) else logging.INFO, format="%(message)s", handlers=[handler]
     )
-
-
-def train(*args: Any, **kwargs: Any) -> Record:
-    """Until the callers import it from its new home."""
-    from recbole_guesr.training.train import train
-
-    return train(*args, **kwargs)

@@ -11,11 +11,11 @@ from recbole.config import Config
 from recbole.evaluator import Evaluator
 from recbole.evaluator.collector import DataStruct
 from recbole.trainer import Trainer
-from recbole.utils import utils
 from torch import Tensor
 
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
+from recbole_guesr.host.lookup import trainer_for
 from recbole_guesr.training.distributed import DistributedTrainer
 from recbole_guesr.training.state import Snapshot
 
@@ -120,7 +120,7 @@ class RecordingTrainer(TrainerDefaults):
 
 def recording_trainer(config: Config, model: Any) -> RecordingTrainer:
     """The trainer that RecBole would choose for this model, recording."""
-    chosen = utils.get_trainer(config["MODEL_TYPE"], config["model"])
+    chosen = trainer_for(config)
     if not issubclass(chosen, Trainer):
         raise UserError(f"{config['model']} does not train by epochs. Use RecBole's run_recbole for it.")
     mixins = (RecordingTrainer, DistributedTrainer) if workers.count() > 1 else (RecordingTrainer,)

@@ -14,7 +14,7 @@ import yaml
 from recbole.config import Config
 
 from recbole_guesr.comparison.outcomes import Finished
-from recbole_guesr.comparison.plan import Settings
+from recbole_guesr.comparison.plan import DATAFRAME, Settings
 from recbole_guesr.comparison.report import formats
 from recbole_guesr.comparison.runs import RunStore, failure_reason, stopping_on_disk_errors
 from recbole_guesr.errors import UserError
@@ -22,9 +22,9 @@ from recbole_guesr.files import write_texts
 from recbole_guesr.host.tuning import refuse_overlap
 from recbole_guesr.models.registry import register
 from recbole_guesr.settings.search_space import Space
-from recbole_guesr.training.configuration import ConfigFiles, configure, gather
+from recbole_guesr.training.configuration import ConfigFiles, as_written, configure, gather
 from recbole_guesr.training.record import Record, summarise
-from recbole_guesr.training.run import start_logging
+from recbole_guesr.training.run import load_table, start_logging
 from recbole_guesr.tuning.space import MAX_TRIALS, as_settings, check_space, choose_space, for_hyperopt, grid
 
 SAMPLERS = {"random": hyperopt.rand.suggest, "bayes": hyperopt.tpe.suggest}
@@ -74,9 +74,10 @@ def tune(
     """
     register()
     named = {key: value for key, value in {"model": model, "dataset": dataset}.items() if value is not None}
-    fixed = gather(config_files, settings | named)
-    start_logging(fixed.get("state"))
+    given = gather(config_files, settings | named)
+    start_logging(given.get("state"))
     _check_budget(algo, max_evals)
+    fixed = load_table(given)
     space = choose_space(params_file, fixed)
     refuse_overlap(space, settings)
     points = grid(space) if algo == "exhaustive" else []
@@ -168,8 +169,10 @@ class _Trials:
     def _as_yaml(self, best: _Trial) -> str:
         record, metric = best.record, best.record["settings"]["valid_metric"]
         names = {key: record[key] for key in ("model", "dataset")}
-        fixed = {key: value for key, value in self.fixed.items() if key not in (*names, "checkpoint_dir")}
-        plain = json.loads(json.dumps(names | fixed | best.params))
+        # Without a data set, `train` would take its default for the DataFrame.
+        written = {"model": None, "dataset": DATAFRAME} | as_written(names | self.fixed) | best.params
+        written.pop("checkpoint_dir", None)
+        plain = json.loads(json.dumps(written))
         comment = (
             f"# The best of {len(self.rows)} of {self.total} trials under protocol {record['protocol']}: "
             f"validation {metric} {record['best_valid_result'][metric.lower()]}.\n"

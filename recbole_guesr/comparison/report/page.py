@@ -13,6 +13,7 @@ from recbole_guesr.comparison.report import plots
 from recbole_guesr.comparison.report.table import Table, duration, metric_title, p_text
 from recbole_guesr.comparison.significance import LEVEL
 from recbole_guesr.comparison.standings import Standings
+from recbole_guesr.training.configuration import as_written
 from recbole_guesr.training.record import summarise_split
 
 _TEMPLATE = Path(__file__).with_name("page.html")
@@ -60,7 +61,7 @@ def _target_measure(standings: Standings) -> str:
 def _given_settings(entrants: list[Entrant]) -> dict[str, dict[str, Any]]:
     """What the user gave all models, and then what each one had besides."""
     own = {
-        label: {key: value for key, value in given.items() if key not in ("model", "variant")}
+        label: {key: value for key, value in as_written(given).items() if key not in ("model", "variant")}
         for label, given in entrants
     }
     first = own[entrants[0].label]
