@@ -15,7 +15,7 @@ def substitute(owner: type | ModuleType, name: str, new: Any) -> None:
     """Put `new` in place of `owner.name` and nowhere else, as for a library that one module imports."""
     prefix = f"{owner.__module__}." if isinstance(owner, type) else ""
     key, original = f"{prefix}{owner.__name__}.{name}", getattr(owner, name)
-    if any(original is earlier for earlier in PATCHES.values()) and not key.endswith(_STILL_STACKED):
+    if any(original is earlier for earlier in PATCHES.values()):
         raise RuntimeError(f"{key} is patched already. Extend that patch instead.")
     PATCHES[key] = new
     setattr(owner, name, new)
@@ -68,6 +68,3 @@ class Overlay:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._library, name)
-
-
-_STILL_STACKED = "_load_internal_config_dict"
