@@ -96,7 +96,7 @@ def test_the_folder_left_empty_by_recboles_own_download_is_filled(server):
 
 def opened(name):
     """The number of rows, and item i1's categories."""
-    dataset = RowDataset(config_for("Pop", name, attribute_separator=",", **UNFILTERED))
+    dataset = RowDataset(config_for("Pop", name, **UNFILTERED))
     catalogue = dataset.read_catalogue()
     return len(dataset), catalogue.categories[catalogue.ids.index("i1")]
 
