@@ -20,7 +20,9 @@ def arguments(line):
     return [str(next(Path().glob(word))) if "*" in word else word for word in shlex.split(line)[1:]]
 
 
-@pytest.mark.parametrize(("page", "examples"), [("comparing.md", 4), ("tuning.md", 6), ("own-data.md", 6)])
+@pytest.mark.parametrize(
+    ("page", "examples"), [("comparing.md", 4), ("tuning.md", 6), ("own-data.md", 6), ("own-model.md", 6)]
+)
 def test_examples_run(page, examples, monkeypatch):
     write_dataset(rows_of(walks()))
     ratings = [",".join(str(cell).lstrip("ui") for cell in row) for row in rows_of(walks())]
@@ -38,7 +40,7 @@ def test_examples_run(page, examples, monkeypatch):
         elif language == "sh":
             statuses += [main(arguments(line)) for line in block.splitlines()]
         elif language == "python":
-            exec(block, {})
+            exec(block, {"__name__": "example"})
             statuses.append(0)
     assert statuses == [0] * examples
     assert "failed" not in "".join(path.read_text() for path in Path().glob("*/*.csv"))

@@ -159,17 +159,18 @@ class Config(configurator.Config):
         self["data_path"] = str(own_folder.resolve())
         if self["protocol"] == "ratings":
             self["LABEL_FIELD"] = self["RATING_FIELD"]
-        if follows_protocols(self.model_class):
-            self._load_needed_columns()
+        self._load_needed_columns()
 
     def _load_needed_columns(self) -> None:
-        """Read the ids, rating and time where the file has them, and whatever the filters look at."""
+        """Read the ids, rating and time, or else the label, where the file has them, and what filters look at."""
         columns = self["load_col"]
         if not isinstance(columns, dict) or not isinstance(columns.get("inter"), list):
             return
-        needed = [self[f"{name}_FIELD"] for name in ("USER_ID", "ITEM_ID", "RATING", "TIME")]
+        ordinary = follows_protocols(self.model_class)
+        roles = ("USER_ID", "ITEM_ID", "RATING", "TIME") if ordinary else ("LABEL",)
+        needed = [self[f"{role}_FIELD"] for role in roles]
         needed += [*(self["val_interval"] or ()), *(self["threshold"] or ())]
-        if "load_col" in self.external_config_dict:
+        if "load_col" in self.external_config_dict or not ordinary:
             needed = [*columns["inter"], *needed]
         self["load_col"] = columns | {"inter": [name for name in dict.fromkeys(needed) if name]}
 

@@ -20,6 +20,7 @@ from recbole_guesr.models.registry import register
 _NOT_RESTORED = (
     *("val_interval", "user_inter_num_interval", "item_inter_num_interval", "rm_dup_inter", "load_col"),
     *("benchmark_filename", "eval_args", "protocol", "metrics", "valid_metric", "data_path", "local_rank"),
+    "train_neg_sample_args",
 )
 
 

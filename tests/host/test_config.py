@@ -72,9 +72,38 @@ def test_other_kinds_of_model_keep_recboles_protocol():
         config_for("DeepFM", "ml-100k", protocol="loo")
 
 
-def test_a_given_data_path_wins_for_ml_100k():
+@pytest.mark.parametrize("settings", [{}, {"data_path": "dataset"}])
+def test_a_users_own_ml_100k_wins_over_recboles_copy(settings):
     write_dataset(rows_of(walks()), "ml-100k")
-    assert train("Pop", "ml-100k", data_path="dataset")["split"]["users"] == 40
+    assert train("Pop", "ml-100k", **settings)["split"]["users"] == 40
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "message"),
+    [
+        ("GUESR", {"topk": "auto"}, "topk='auto'"),
+        ("SASRec", {"MAX_ITEM_LIST_LENGTH": "auto"}, "MAX_ITEM_LIST_LENGTH='auto'"),
+        ("SASRec", {"variant": "one-pass", "n_negatives": 0}, "n_negatives=0"),
+        ("SASRec", {"variant": "onepass"}, "Its variants are one-pass"),
+        ("GUESR", {"pre_model_path": "x"}, r"Unknown setting 'pre_model_path' for GUESR.$"),
+    ],
+)
+def test_a_wrong_setting_is_refused_before_any_data_is_read(model, settings, message):
+    with pytest.raises(UserError, match=message):
+        config_for(model, "absent", **settings)
+
+
+def test_a_model_that_needs_labels_says_how_to_make_them():
+    write_dataset(rows_of(walks()))
+    with pytest.raises(UserError, match=r"has no label column.*--threshold"):
+        train("FM", "shop")
+    assert list(train("FM", "shop", threshold={"rating": 4}, epochs=1)["test_result"]) == ["auc", "logloss"]
+
+
+@pytest.mark.parametrize("model", ["Pop", "ItemKNN"])
+def test_models_that_only_count_run_where_one_user_has_every_item(model):
+    write_dataset(rows_of({"all": "abcabc", "some": "abc"}))
+    assert train(model, "shop")["test_result"]["recall@10"] == 0.5
 
 
 def test_use_gpu_and_visible_devices_are_respected(monkeypatch):
