@@ -17,9 +17,9 @@ _AGREEMENT = {"title": 0.5, "category": 0.99}
 def describes_items(table: Columns, role: str) -> bool:
     """Whether an item's rows agree on this column, as they do not on a review's title or an event's kind."""
     column = table.cells[role]
-    filled = column.rows_where(bool)
+    filled = ~column.rows_with([""])
     items, _, counts = distinct_pairs(table.cells["item"].at(filled), column.at(filled))
-    agreeing = np.zeros(len(table.cells["item"].values), np.int64)
+    agreeing = np.zeros(len(items), np.int64)
     np.maximum.at(agreeing, items, counts - 1)
     repeats = counts.sum() - len(np.unique(items))
     return bool(filled.any() and agreeing.sum() >= _AGREEMENT[role] * repeats)

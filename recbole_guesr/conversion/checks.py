@@ -2,23 +2,20 @@
 
 import re
 import shlex
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recbole_guesr.conversion.columns import Columns, distinct_pairs
 from recbole_guesr.conversion.roles import simplified
-from recbole_guesr.conversion.tables import listed
 from recbole_guesr.conversion.times import UNITS, unit_of
 from recbole_guesr.data.atomic import MAX_TOKEN_LENGTH
 
-_FAULTY_IDS: dict[str, Callable[[str], Any]] = {
-    "holds a tab, a line break or NUL, which an id cannot. Remove it": re.compile(r"[\t\r\n\0]").search,
-    f"is longer than {MAX_TOKEN_LENGTH:,} characters": lambda cell: len(cell) > MAX_TOKEN_LENGTH,
-    "is a list. Give --sequences if a row holds several items": lambda cell: listed(cell) is not None,
-    "lost digits as a number. Export the ids as text": re.compile(r"\d([.,]\d+)?[eE]\+\d\d").fullmatch,
+_FAULTY_IDS = {
+    r"(?s).*[\t\r\n\0].*": "holds a tab, a line break or NUL, which an id cannot. Remove it",
+    rf".{{{MAX_TOKEN_LENGTH}}}.+": f"is longer than {MAX_TOKEN_LENGTH:,} characters",
+    r"""\[\s*([-\d.,\s]*|["'[].*["'\]]\s*)\]""": "is a list. Give --sequences if a row holds several items",
+    r"\d([.,]\d+)?[eE]\+\d\d": "lost digits as a number. Export the ids as text",
 }
 _NULL = r"(?i)na|#?n/a|<na>|nan|null|none|nil|\\n|undefined|\(not set\)|-|\?|-1"
 _STAND_INS = {"user": _NULL + "|unknown|anonymous|guest|0", "item": _NULL}
@@ -28,12 +25,15 @@ def check_cells(table: Columns) -> None:
     """The ids and the categories must be sound text."""
     not_text = re.compile("[\ud800-\udfff]" if table.source.encoding else "[\ud800-\udfff\ufffd]")
     for role in ("user", "item", "category"):
-        if role in table.cells and (broken := table.cells[role].rows_where(not_text.search)).any():
+        if (column := table.cells.get(role)) and not_text.search("".join(column.values)):
+            broken = column.rows_with(filter(not_text.search, column.values))
             raise table.source.not_text(f" row {table.rows[broken.argmax()]}")
     for role in ("user", "item"):
-        if role in table.cells:
-            for problem, test in _FAULTY_IDS.items():
-                table.refuse(role, table.cells[role].rows_where(test), problem)
+        if column := table.cells.get(role):
+            for pattern, problem in _FAULTY_IDS.items():
+                table.refuse(
+                    role, column.rows_with(filter(re.compile(pattern).fullmatch, column.values)), problem
+                )
 
 
 def check_units(table: Columns, times: NDArray) -> None:
@@ -50,7 +50,7 @@ def check_stand_ins(table: Columns, role: str) -> None:
     """One user may be called NA. But far more rows or sessions than anyone has are those of many."""
     ids, label = table.cells[role], table.layout.label(role)
     label = label if label.isidentifier() else simplified(label)
-    suspects = [code for code, each in enumerate(ids.values) if re.fullmatch(_STAND_INS[role], each)]
+    suspects = [*map(ids.values.index, filter(re.compile(_STAND_INS[role]).fullmatch, ids.values))]
     if not suspects:
         return
     sizes, unit, least, advice = np.bincount(ids.codes), "rows", 5, "Leave"

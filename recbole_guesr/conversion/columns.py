@@ -1,11 +1,12 @@
 """The columns of a table that play a role, held in memory as codes."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import compress, count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,21 +28,29 @@ class Column(NamedTuple):
     values: list[str]
     codes: NDArray
 
-    def rows_where(self, test: Callable[[str], Any]) -> NDArray:
-        return np.array([bool(test(value)) for value in self.values], bool)[self.codes]
+    @classmethod
+    def of(cls, values: list[str], codes: NDArray) -> "Column":
+        """From values in any order. Equal ones merge."""
+        order = np.array(sorted(range(len(values)), key=values.__getitem__), np.int32)
+        in_order = np.array(values, object)[order]
+        is_new = np.ones(len(values), bool)
+        is_new[1:] = in_order[1:] != in_order[:-1]
+        new_codes = np.zeros(len(values), np.int32)
+        new_codes[order] = np.cumsum(is_new) - 1
+        return cls(in_order[is_new].tolist(), new_codes[codes])
+
+    def rows_with(self, values: Iterable[str]) -> NDArray:
+        """Which rows hold one of these values."""
+        marked = np.zeros(len(self.values), bool)
+        for value in values:
+            marked[bisect_left(self.values, value) : bisect_right(self.values, value)] = True
+        return marked[self.codes]
 
     def at(self, rows: NDArray) -> "Column":
-        return Column(self.values, self.codes[rows])
-
-    def mapped(self, change: Callable[[str], str]) -> "Column":
-        """With each value changed. Values that become equal merge, and those in no row go."""
-        used = np.zeros(len(self.values), bool)
-        used[self.codes] = True
-        changed = [change(value) for value in compress(self.values, used)]
-        code_of = dict(zip(sorted(set(changed)), count()))
-        codes = np.zeros(len(self.values), np.int32)
-        codes[used] = [code_of[value] for value in changed]
-        return Column(list(code_of), codes[self.codes])
+        """These rows, and only their values."""
+        codes, used = self.codes[rows], np.zeros(len(self.values), bool)
+        used[codes] = True
+        return Column(list(compress(self.values, used.tolist())), np.cumsum(used, dtype=np.int32)[codes] - 1)
 
 
 def distinct_pairs(first: Column, second: Column) -> tuple[NDArray, NDArray, NDArray]:
@@ -104,48 +113,64 @@ def load_columns(source: Source, roles: dict[str, Role], options: TableOptions) 
                 raise source.not_text() from error
             raise UserError(f"{source}: {error}") from error
         coded = [role for role in layout.columns if role != "time"] + ["fails"] * bool(options.where)
-        rows, cells, times = _coded(_batches(source, table, layout, options), coded)
-    top = [(row + [""] * layout.width)[: layout.width] for row in table.top[layout.skipped :] if any(row)]
-    return _sound_rows(Columns(source, layout, top, rows, cells, times, set(), []), options)
-
-
-def _sound_rows(table: Columns, options: TableOptions) -> Columns:
-    """Blank rows go without a word, and the others that are left out get a note."""
-    source, layout, rows, cells, times = table.source, table.layout, table.rows, table.cells, table.times
-    ids = [role for role in ("user", "item") if role in cells]
-    fails = cells.pop("fails").rows_where(bool) if options.where else np.zeros(len(rows), bool)
-    filled = np.logical_or.reduce([column.rows_where(bool) for column in cells.values()])
-    if len(times):
-        filled |= times != ""
-    reasons = {
-        "that repeat the header": np.logical_and.reduce(
-            [cells[role].rows_where(layout.label(role).__eq__) for role in ids]
-        ),
-        f"that do not meet --where={options.where!r}": fails,
-        f"with no {' or no '.join(ids)}": ~np.logical_and.reduce(
-            [cells[role].rows_where(bool) for role in ids]
-        ),
-    }
-    kept, notes = filled, []
-    for reason, unfit in reasons.items():
+        rows, cells, time_batches = _coded(_batches(source, table, layout, options), coded)
+    fails = cells.pop("fails").rows_with(["yes"]) if options.where else np.zeros(len(rows), bool)
+    blank = np.logical_and.reduce([column.rows_with([""]) for column in cells.values()])
+    if time_batches and blank.any():
+        blank &= np.concatenate([_unpacked(batch) == "" for batch in time_batches])
+    kept, notes = ~blank, []
+    for reason, unfit in _unfit_rows(cells, layout, fails).items():
         if len(dropped := rows[kept & unfit]):
             notes.append(f"Left out {len(dropped):,} rows {reason}; the first is row {dropped[0]}.")
-        kept = kept & ~unfit
+        kept &= ~unfit
     if not kept.any():
-        wanted = "both a user and an item" if "user" in ids else "an item"
+        wanted = "both a user and an item" if "user" in cells else "an item"
         raise UserError(" ".join([f"{source} has no row with {wanted}.", *notes]))
     unwanted = set(_as_ids(cells["item"].at(fails)).values)
-    cells = {role: _as_ids(each.at(kept)) if role in ids else each.at(kept) for role, each in cells.items()}
-    times = times[kept] if len(times) and not kept.all() else times
-    return replace(table, rows=rows[kept], cells=cells, times=times, unwanted=unwanted, notes=notes)
+    cells = {role: column.at(kept) for role, column in cells.items()}
+    cells |= {role: _as_ids(cells[role]) for role in ("user", "item") if role in cells}
+    times = _joined(time_batches, kept) if time_batches else as_array([])
+    top = [(row + [""] * layout.width)[: layout.width] for row in table.top[layout.skipped :] if any(row)]
+    return Columns(source, layout, top, rows[kept], cells, times, unwanted, notes)
+
+
+def _unfit_rows(cells: dict[str, Column], layout: Layout, fails: NDArray) -> dict[str, NDArray]:
+    """Each reason to leave a row out, and the rows that it holds for."""
+    ids = [role for role in ("user", "item") if role in cells]
+    headers = [cells[role].rows_with([layout.label(role)] if layout.skipped else []) for role in ids]
+    return {
+        "that repeat the header": np.logical_and.reduce(headers),
+        "that do not meet --where": fails,
+        f"with no {' or no '.join(ids)}": np.logical_or.reduce([cells[role].rows_with([""]) for role in ids]),
+    }
 
 
 def _as_ids(column: Column) -> Column:
     """pandas writes 501 as 501.0 once its column has a gap."""
-    column = column.mapped(str)
-    if all(re.fullmatch(r"(-?\d+\.0)?", value) for value in column.values):
-        return column.mapped(lambda value: value[:-2])
+    if all(map(re.compile(r"(-?\d+\.0)?").fullmatch, column.values)):
+        return Column.of([value[:-2] for value in column.values], column.codes)
     return column
+
+
+def _packed(cells: list[str]) -> str:
+    """A batch of times takes the least memory as one string."""
+    return "\0".join(cell.replace("\0", "?") for cell in cells)
+
+
+def _unpacked(batch: str) -> NDArray:
+    return as_array(batch.split("\0"))
+
+
+def _joined(batches: list[str], kept: NDArray) -> NDArray:
+    """The kept cells. Each batch is freed as it is copied, so the column is never held twice."""
+    joined = np.empty(kept.sum(), np.dtypes.StringDType())
+    end, room = len(kept), len(joined)
+    while batches:
+        batch = _unpacked(batches.pop())
+        cells = batch[kept[end - len(batch) : end]]
+        joined[room - len(cells) : room] = cells
+        end, room = end - len(batch), room - len(cells)
+    return joined
 
 
 def _batches(
@@ -158,7 +183,7 @@ def _batches(
     start = layout.skipped + 1
     for columns in table.batches(positions, layout):
         cells = dict(zip(positions, columns, strict=True))
-        rows = np.arange(start, start + len(columns[0]))
+        rows = np.arange(start, start + len(columns[0]), dtype=np.int32)
         start += len(rows)
         batch = {role: cells[places[0]] for role, places in layout.columns.items()}
         if len(parts := layout.columns.get("time", [])) > 1:
@@ -184,18 +209,19 @@ def _items_in(cell: str) -> list[str]:
 
 def _coded(
     batches: Iterator[tuple[NDArray, Batch]], roles: list[str]
-) -> tuple[NDArray, dict[str, Column], NDArray]:
+) -> tuple[NDArray, dict[str, Column], list[str]]:
     """Each distinct cell is kept once, so memory follows the rows and not the length of their ids."""
     code_of: dict[str, dict[str, int]] = {role: defaultdict(count().__next__) for role in roles}
     codes = {role: [np.zeros(0, np.int32)] for role in roles}
-    rows, times = [np.zeros(0, np.int64)], [as_array([])]
+    rows, times = [np.zeros(0, np.int32)], []
     for numbers, batch in batches:
         rows.append(numbers)
-        times.append(as_array(batch.get("time", [])))
+        if "time" in batch:
+            times.append(_packed(batch["time"]))
         for role in roles:
             codes[role].append(np.fromiter(map(code_of[role].__getitem__, batch[role]), np.int32))
     cells = {
-        role: Column(list(code_of.pop(role)), np.concatenate(codes.pop(role))).mapped(str.strip)
+        role: Column.of([*map(str.strip, code_of.pop(role))], np.concatenate(codes.pop(role)))
         for role in roles
     }
-    return np.concatenate(rows), cells, np.concatenate(times)
+    return np.concatenate(rows), cells, times

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
+from operator import itemgetter
 from typing import IO
 
 from recbole_guesr.conversion.roles import Layout, count_usual_names
@@ -35,12 +36,14 @@ class DelimitedTable:
 
     def batches(self, positions: list[int], layout: Layout) -> Iterator[list[list[str]]]:
         rows = islice(self._checked_rows(layout), layout.skipped, None)
+        pick = itemgetter(*positions, 0)  # of one position alone it would give no tuple
         while True:
+            # One flat list: rows that stayed whole would keep the garbage collector busy.
             with _long_cells():
-                batch = list(islice(rows, BATCH_ROWS))
-            if not batch:
+                cells = list(chain.from_iterable(map(pick, islice(rows, BATCH_ROWS))))
+            if not cells:
                 return
-            yield [[row[position] for row in batch] for position in positions]
+            yield [cells[place :: len(positions) + 1] for place in range(len(positions))]
 
     def _split(self, lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
         quoting = csv.QUOTE_MINIMAL if self._source.quoted else csv.QUOTE_NONE

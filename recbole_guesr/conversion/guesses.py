@@ -78,8 +78,9 @@ def _against_ids(table: Columns, role: str, times: NDArray | None, are_dates: bo
         yield "it seems to hold timestamps"
     if (role == "item" or not has_header) and _are_several(ids):
         yield "its cells hold several ids. That takes --sequences, or another --separator"
-    if twins := {each[:-2] for each in ids if each.endswith(".0")}.intersection(ids):
-        yield f"it holds both {min(twins)} and {min(twins)}.0, which would be two {role}s"
+    if (twins := table.cells[role].rows_with(each[:-2] for each in ids if each.endswith(".0"))).any():
+        twin = table.cell(role, int(twins.argmax()))
+        yield f"it holds both {twin} and {twin}.0, which would be two {role}s"
     if not has_header and _all(r"-?\d+([.,]\d+)?", ids) and not _all(r"-?\d+", ids):
         yield "it holds fractions"
 

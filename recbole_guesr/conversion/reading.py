@@ -132,7 +132,7 @@ def _interactions(rows: Columns, given: TableOptions) -> tuple[Interactions, Rep
         problem = "is not a number, such as 4 or 4.5. Correct it, or give --rating_column=none"
         rows.refuse("rating", np.isnan(ratings), problem)
     if times is None:
-        times = np.arange(1, len(rows.rows) + 1) if given.sequences else rows.rows
+        times = np.arange(1, len(rows.rows) + 1) if given.sequences else rows.rows.astype(np.int64)
         report["columns"]["time"] = "the order of the rows"
     report["counts"] = {"rows": len(times), "users": len(users.values), "items": len(items.values)}
     user_numbers, item_numbers = (np.add(column.codes, 1, dtype=np.int64) for column in (users, items))

@@ -23,12 +23,15 @@ _DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4})\b"
 _BARE_YEAR_FIRST = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[ T]?([0-2]\d):?([0-5]\d):?([0-5]\d)?)?$"
 _BARE_YEAR_LAST = r"^([0-3]?\d)([0-3]\d)((?:19|20)\d\d)\b"
 _DATE_ORDERS = {"dmy": (r"\3-\2-\1", "day first"), "mdy": (r"\3-\1-\2", "month first")}
-_ROWS_PER_QUERY = 500_000
+_ROWS_PER_QUERY = 200_000
 
 
 def as_array(cells: Iterable[str]) -> NDArray:
     """Cells without the spaces round them, in a third of the memory that Python's strings take."""
-    return np.array([*map(str.strip, cells)], np.dtypes.StringDType())
+    try:
+        return np.array([*map(str.strip, cells)], np.dtypes.StringDType())
+    except UnicodeEncodeError as error:  # JSON can spell half of a surrogate pair
+        raise UserError(f"{error.object[:60]!r} is not a number or a time.") from error
 
 
 def mostly(pattern: str, cells: Any) -> bool:
@@ -112,15 +115,15 @@ def read_times(cells: NDArray, date_format: str | None, refuse: Refuse) -> tuple
 
 def _select(cells: NDArray, expression: str) -> NDArray:
     """The value of SQL for each `cell`, with NaN for NULL."""
-    parts = []
+    values = np.empty(len(cells))
     with connect() as database:
         for start in range(0, len(cells), _ROWS_PER_QUERY):
             frame = pd.DataFrame(
                 {"cell": cells[start : start + _ROWS_PER_QUERY].astype(object)}, dtype=object
             )
-            values = database.from_df(frame).select(f"coalesce(({expression})::DOUBLE, 'nan') AS value")
-            parts.append(values.fetchnumpy()["value"])
-    return np.concatenate(parts)
+            chosen = database.from_df(frame).select(f"coalesce(({expression})::DOUBLE, 'nan') AS value")
+            values[start : start + len(frame)] = chosen.fetchnumpy()["value"]
+    return values
 
 
 def _by_pattern(cells: NDArray, pattern: str) -> NDArray:
