@@ -92,7 +92,7 @@ class Config(configurator.Config):
             raise UserError(
                 "This model was trained from a DataFrame, which is gone. recbole_guesr.load opens it."
             )
-        return self.table_settings and open_source(self.table_settings).data
+        return open_source(self.table_settings).data if self.table_settings else None
 
     def __getstate__(self) -> dict[str, Any]:
         """The values without classes or rows, which a checkpoint must not hold."""
@@ -101,7 +101,7 @@ class Config(configurator.Config):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A model trained on a GPU that this machine lacks runs on its CPU."""
-        vars(self).update(state, final_config_dict=migrated(state["final_config_dict"]))
+        self.__dict__.update(state, final_config_dict=migrated(state["final_config_dict"]))
         self["model"] = lookup.stored_name(
             self["model"], self.own_class, variant_names(self.final_config_dict)
         )
@@ -162,7 +162,7 @@ class Config(configurator.Config):
         self._load_needed_columns()
 
     def _load_needed_columns(self) -> None:
-        """Read the ids, rating and time, or else the label, where the file has them, and what filters look at."""
+        """Read the ids, rating and time, or else the label, and whatever the filters look at."""
         columns = self["load_col"]
         if not isinstance(columns, dict) or not isinstance(columns.get("inter"), list):
             return

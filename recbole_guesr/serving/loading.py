@@ -1,5 +1,6 @@
 """`load`: from a path to a `Recommender`."""
 
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,9 @@ def _approximate(scorer: Scorer, probes: int) -> Search | None:
         raise UserError("Only GUESR has an approximate index. Leave index at exact for this model.")
     if len(scorer.item_vectors) < FEWEST_INDEXED:
         return None
-    from recbole_guesr.serving.retrieval import ApproximateIndex  # imports numba
+    if sys.platform == "darwin":
+        warnings.warn("The search is exact, because faiss can crash beside torch on macOS.", stacklevel=3)
+        return None
+    from recbole_guesr.serving.retrieval import ApproximateIndex  # imports faiss
 
     return ApproximateIndex(scorer, probes).best

@@ -33,8 +33,8 @@ def configure(given: dict[str, Any]) -> Config:
     given = {"model": "GUESR", "dataset": "ml-100k"} | given
     if not isinstance(given["model"], str | type):
         raise UserError(f"model should be a name or a class, not a {type(given['model']).__name__}.")
-    given["model"] = lookup.find_model(given["model"])
-    model_class = lookup.name_for(given["model"], variant_names(given)).model_class
+    given["model"] = found = lookup.find_model(given["model"])
+    model_class = lookup.name_for(found, variant_names(given)).model_class
     check_given(given, model_class)
     given = with_table(given)
     config = _build(given)

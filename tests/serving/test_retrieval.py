@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import faiss
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +9,6 @@ import torch
 from recbole_guesr import UserError, load
 from recbole_guesr.ranking import Filter
 from recbole_guesr.sequence.scoring import score_catalogue, to_queries
-from recbole_guesr.serving.inverted_file import InvertedFile
 from recbole_guesr.serving.queries import Queries, rank_exactly
 from recbole_guesr.serving.retrieval import ApproximateIndex
 
@@ -46,7 +46,8 @@ def both_ways(scorer, queries, probes, k, flat=False):
     scorer.scored.clear()
     search = ApproximateIndex(scorer, probes)
     if flat:
-        search.index.search = lambda vectors, fetch, _: (vectors @ scorer.item_vectors.T).topk(fetch)
+        search.index = faiss.IndexFlatIP(scorer.item_vectors.shape[1])
+        search.index.add(scorer.item_vectors.numpy())
     return search.best(queries, rules, k), exact
 
 
@@ -64,23 +65,6 @@ def test_searching_every_cell_finds_nearly_all_of_the_top_k():
     scorer = random_scorer(1)
     found, exact = both_ways(scorer, having_seen_their_best(scorer, 1), EVERY_CELL, 10)
     assert (found.items[:, :, None] == exact.items[:, None]).sum() >= 0.95 * exact.items.numel()
-
-
-@pytest.mark.parametrize(("probes", "fetch"), [(1, 200), (5, 7), (EVERY_CELL, 1)])
-def test_a_search_equals_sorting_the_stored_vectors_of_the_best_cells(probes, fetch):
-    vectors = random_scorer(1).item_vectors
-    index, queries = InvertedFile(vectors.numpy()), vectors[:5]
-    stored = torch.empty_like(vectors)
-    stored[index.items] = torch.from_numpy(index.codes * index.steps[:, None])
-    assert ((stored - vectors).abs() <= vectors.abs().amax(dim=1, keepdim=True) / 253).all()
-    cells = torch.cdist(vectors, index.centres).argmin(dim=1)
-    for query, products, found in zip(queries, *index.search(queries, fetch, probes), strict=True):
-        searched = torch.isin(cells, (index.centres @ query).argsort(descending=True)[:probes]).nonzero()[
-            :, 0
-        ]
-        best, places = (stored[searched] @ query).topk(min(fetch, len(searched)))
-        assert found.tolist() == searched[places].tolist() + [0] * (fetch - len(best))
-        torch.testing.assert_close(products[: len(best)], best)
 
 
 def test_few_cells_miss_items_but_never_misscore_one():
@@ -119,3 +103,13 @@ def test_a_tiny_catalogue_gets_the_exact_lists(rules, trained):
 def test_a_wrong_choice_of_index_is_explained(name, options, message, trained):
     with pytest.raises(UserError, match=message):
         load(trained(name)[0], **options)
+
+
+def test_macos_searches_exactly_and_never_builds_a_faiss_index(trained, monkeypatch):
+    path, _ = trained("GUESR")
+    monkeypatch.setattr("recbole_guesr.serving.loading.FEWEST_INDEXED", 0)
+    monkeypatch.setattr("recbole_guesr.serving.loading.sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr("recbole_guesr.serving.retrieval.ApproximateIndex", None)
+    with pytest.warns(UserWarning, match="exact"):
+        model = load(path, index="approximate")
+    assert model.recommend("u1").equals(load(path).recommend("u1"))
