@@ -112,7 +112,7 @@ def _function_parts(function: FunctionType) -> list[Any]:
     names = function.__globals__
     if package := _installed(names.get("__name__")):
         return [function.__qualname__, package, vars(function).get("__wrapped__")]
-    parts = [function.__code__, function.__defaults__, function.__kwdefaults__]
+    parts: list[Any] = [function.__code__, function.__defaults__, function.__kwdefaults__]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # an empty cell
             parts.append(cell.cell_contents)

@@ -19,10 +19,7 @@ from recbole_guesr.training.trainer import RecordingTrainer
 
 Record = dict[str, Any]
 Loaders = tuple[AbstractDataLoader, AbstractDataLoader, AbstractDataLoader]
-_LIBRARIES = (
-    *("recbole-guesr", "recbole", "torch", "numpy", "scipy", "pandas"),
-    *("numba", "faiss-cpu", "scikit-learn"),
-)
+_LIBRARIES = ("recbole-guesr", "recbole", "torch", "numpy", "scipy", "pandas", "numba", "scikit-learn")
 
 
 def describe_split(loaders: Loaders) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def load_table(given: dict[str, Any]) -> dict[str, Any]:
 def start_logging(level: str | None) -> None:
     """Log to stderr, unless the program has set logging up itself."""
     handler = logging.StreamHandler()
-    # RecBole's coloured notes restate the settings, which the .json holds. faiss notes each build it tries.
+    # RecBole's coloured notes restate the settings, which the .json holds. Libraries' notes are noise.
     handler.addFilter(
         lambda entry: entry.levelno != logging.INFO or (entry.name == "root" and "\033" not in str(entry.msg))
     )

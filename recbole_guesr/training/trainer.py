@@ -65,13 +65,14 @@ class RecordingTrainer(TrainerDefaults):
     def state_dict(self) -> Snapshot:
         return super().state_dict() | {
             "next_epoch": len(self.epoch_seconds),
-            "progress": {name: vars(self)[name] for name in _PROGRESS},
+            "progress": {name: getattr(self, name) for name in _PROGRESS},
             "weights": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
         }
 
     def load_state_dict(self, state: Snapshot) -> None:
-        vars(self).update({name: state["progress"][name] for name in _PROGRESS})
+        for name in _PROGRESS:
+            setattr(self, name, state["progress"][name])
         self.start_epoch = state["next_epoch"]
         self.model.load_state_dict(state["weights"])
         self.optimizer.load_state_dict(state["optimizer"])

@@ -36,6 +36,7 @@ def trainer(monkeypatch):
         return SimpleNamespace(record=record | {"checkpoint": "x.pth", "settings": {"valid_metric": metric}})
 
     torch.save({}, "x.pth")
+    monkeypatch.setattr(runs.gc, "collect", lambda: 0)
     monkeypatch.setattr(runs, "run", run)
     return fake
 
