@@ -43,7 +43,9 @@ class Journal:
 
     @property
     def checkpoint(self) -> str:
-        return str(self.path.with_suffix(".pth"))
+        """Beside this file, wherever that has moved. RecBole's pre-training chooses a name of its own."""
+        name = Path(self.record["checkpoint"]).name if self.record else f"{self.path.stem}.pth"
+        return str(self.path.with_name(name))
 
     def save(self, snapshot: Snapshot | None, record: Record | None = None) -> None:
         self.snapshot, self.record = snapshot, record

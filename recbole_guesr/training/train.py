@@ -82,7 +82,6 @@ def _finish(config: Config, journal: Journal) -> Record:
         journal.save(read_journal(journal.path).snapshot if can_go_on else None, record)
     else:
         getLogger().info("Its training and test are finished.")
-    # The folder may have moved since the record was made.
     record["checkpoint"] = journal.checkpoint
     if journal.refit and "refit" not in record:
         # The refitted model has seen the test rows, so this run must never be tested again.
@@ -99,7 +98,6 @@ def _finish(config: Config, journal: Journal) -> Record:
 def _keep_journal(journal: Journal, trainer: RecordingTrainer, loaders: Loaders) -> None:
     config, loader = trainer.config, loaders[0]
     check_data(journal, config)
-    trainer.saved_model_file = journal.checkpoint
     # A later release may derive these by other rules.
     automatic = [key for key, value in journal.settings.items() if value == "auto"]
     derived = {key: config[key] for key in automatic if config[key] != "auto"}
@@ -111,6 +109,7 @@ def _keep_journal(journal: Journal, trainer: RecordingTrainer, loaders: Loaders)
         except RuntimeError as error:
             raise UserError(f"{journal.path} does not fit the model's present code: {error}") from error
     journal.save(journal.snapshot)
+    trainer.saved_model_file = journal.checkpoint
     if workers.rank() == 0:  # a .json marks a finished run, which this one no longer is
         journal.path.with_suffix(".json").unlink(missing_ok=True)
     trainer.after_epoch = lambda: journal.save(take_snapshot(trainer, loader, config["device"]))
