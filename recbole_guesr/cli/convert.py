@@ -23,6 +23,7 @@ def run(options: Namespace) -> None:
     names = ("data_path", "overwrite", "preset")
     given = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
     summary = summarise(convert(options.file, options.dataset, **given, **table_flags(options)))
-    print(summary.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    encoding = sys.stdout.encoding or "utf-8"
+    print(summary.encode(encoding, "backslashreplace").decode(encoding))
     flags = [f"--dataset={options.dataset}", *[f"--data_path={options.data_path}"] * bool(options.data_path)]
     print(f"Next: recbole-guesr train {shlex.join(flags)} --refit")

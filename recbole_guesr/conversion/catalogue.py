@@ -1,6 +1,7 @@
 """The items' titles and categories, from an item table or from the table of interactions."""
 
 import re
+import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -80,4 +81,6 @@ def _tokens(values: list[str]) -> dict[str, None]:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.replace("\0", " ").split()).encode(errors="replace").decode()
+    """Without control characters, and with each accent spelled one way."""
+    words = re.sub("[\0-\x1f\ud800-\udfff]", " ", text).split()
+    return unicodedata.normalize("NFC", " ".join(words))

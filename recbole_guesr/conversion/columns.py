@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recbole_guesr.conversion.opening import Source
 from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.conversion.roles import Layout, Role, find_layout
-from recbole_guesr.conversion.sources import Source
 from recbole_guesr.conversion.tables import Table, listed, open_table
 from recbole_guesr.conversion.times import as_array, join_times
 from recbole_guesr.conversion.where import Condition

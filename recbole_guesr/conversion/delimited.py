@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from operator import itemgetter
-from typing import IO
+from typing import IO, Any
 
+from recbole_guesr.conversion.opening import Source
 from recbole_guesr.conversion.roles import Layout, count_usual_names
-from recbole_guesr.conversion.sources import Source
 from recbole_guesr.errors import UserError
 
 BATCH_ROWS = 50_000
@@ -26,7 +26,7 @@ class DelimitedTable:
 
     def __init__(self, source: Source, text: IO[str]) -> None:
         lines = [text.readline().removeprefix("\ufeff"), *islice(text, _TOP_LINES)]
-        if any("\0" in line for line in lines):
+        if "\0" in lines[0]:  # as in UTF-16
             raise source.not_text(" holds NUL characters, so it")
         self._source, self._lines = source, chain(lines, text)
         self._separator = source.separator or max(
@@ -46,7 +46,7 @@ class DelimitedTable:
             yield [cells[place :: len(positions) + 1] for place in range(len(positions))]
 
     def _split(self, lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
-        quoting = csv.QUOTE_MINIMAL if self._source.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self._source.quoted else csv.QUOTE_NONE
         if separator == "::":  # MovieLens quotes nothing
             return (line.rstrip("\n").split(separator) for line in lines)
         if len(separator) > 1:

@@ -5,7 +5,7 @@ import re
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,15 @@ from recbole_guesr.conversion.catalogue import build_catalogue, describes_items
 from recbole_guesr.conversion.checks import check_cells, check_stand_ins, check_units
 from recbole_guesr.conversion.columns import Columns, load_columns
 from recbole_guesr.conversion.guesses import check_categories, check_first_row, check_guesses
+from recbole_guesr.conversion.opening import Source
 from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.conversion.roles import USUAL_NAMES, Role, simplified
-from recbole_guesr.conversion.sources import Source
 from recbole_guesr.conversion.times import as_array, read_numbers, read_times
 from recbole_guesr.data.interactions import Catalogue, Data, Interactions
 from recbole_guesr.errors import UserError, suggestion
 
 Report = dict[str, Any]
-PathOrFrame = str | os.PathLike[str] | pd.DataFrame
+PathOrFrame: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 def read_table(table: PathOrFrame, items: PathOrFrame | None = None, **options: Any) -> Data:

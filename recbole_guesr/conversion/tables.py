@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from recbole_guesr.conversion.delimited import BATCH_ROWS, TOP_ROWS, DelimitedTable
+from recbole_guesr.conversion.opening import Source
 from recbole_guesr.conversion.roles import Layout
-from recbole_guesr.conversion.sources import Source
 from recbole_guesr.conversion.sql import connect, literal
 from recbole_guesr.errors import UserError
 

@@ -22,6 +22,11 @@ _DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4})\b"
 # Dates without marks, which as numbers would have the wrong gaps, or the wrong order.
 _BARE_YEAR_FIRST = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[ T]?([0-2]\d):?([0-5]\d):?([0-5]\d)?)?$"
 _BARE_YEAR_LAST = r"^([0-3]?\d)([0-3]\d)((?:19|20)\d\d)\b"
+_NAMED_MONTH = [
+    date + clock
+    for date in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
+    for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+]
 _DATE_ORDERS = {"dmy": (r"\3-\2-\1", "day first"), "mdy": (r"\3-\1-\2", "month first")}
 _ROWS_PER_QUERY = 200_000
 
@@ -96,6 +101,8 @@ def read_times(cells: NDArray, date_format: str | None, refuse: Refuse) -> tuple
         times, how = _by_day_and_month(cells, _BARE_YEAR_LAST, date_format, refuse)
     elif re.match(_DAY_AND_MONTH, cells[0]):
         times, how = _by_day_and_month(cells, _DAY_AND_MONTH, date_format, refuse)
+    elif re.match(r"(\d\d?[ -])?[A-Za-z]{3}.*\d{4}", cells[0]):
+        times, how = _select(cells, f"epoch(try_strptime(cell, {_NAMED_MONTH}))"), "dates with a month's name"
     elif np.isnan(_number(cells[0])):
         times, how = _select(cells, _iso_date("cell")), "dates, year first"
     else:
@@ -107,7 +114,7 @@ def read_times(cells: NDArray, date_format: str | None, refuse: Refuse) -> tuple
     refuse(
         np.isnan(times),
         f"is not a time (the column is read as {how}). Correct it, give a pattern such as "
-        "--date_format='%d %b %Y', or choose other columns, as in --time_column=date+time",
+        "--date_format='%d.%m.%y %H:%M', or choose other columns, as in --time_column=date+time",
     )
     are_whole = np.abs(times).max() < 2**63 and (times == times.round()).all()
     return (times.astype(np.int64) if are_whole else times), how

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from recbole_guesr.conversion.opening import Source, reason_of
 from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.conversion.roles import Layout, position_of
-from recbole_guesr.conversion.sources import Source, reason_of
 from recbole_guesr.conversion.sql import connect
 from recbole_guesr.conversion.times import as_array, read_numbers, read_times, unit_of
 from recbole_guesr.errors import UserError

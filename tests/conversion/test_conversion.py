@@ -152,6 +152,7 @@ def test_any_id_comes_back_exactly(ids):
         (["1 Mar 24, 9h"], {"date_format": "%d %b %y, %Hh"}, [0]),
         (["20240301090000", "20240302090001"], {}, [0, 86401]),
         (["1032024", "13032024"], {}, [-9 * 3600, 12 * 86400 - 9 * 3600]),
+        (["1 Mar 2024 09:00", "March 2, 2024 9:00 PM"], {}, [0, 86400 + 12 * 3600]),
         (["1.7092836e9", "1709283600,5"], {}, [0, 0.5]),
     ],
 )
@@ -367,7 +368,6 @@ def test_the_item_file_reads_back_as_the_catalogue(title, category):
     )
     assert vars(stored) == vars(read_table(rows, items, encoding="utf-8").catalogue)
     assert stored.ids == ["b", '"a', "c"]
-    assert stored.titles[1] == " ".join(title.split())
 
 
 def test_a_preset_is_recorded_and_counted_but_drops_no_row(capsys):

@@ -34,14 +34,14 @@ def triples(table, **options):
 
 
 def test_ids_are_numbered_in_sorted_order_and_items_without_rows_come_last():
-    data = read("user,item,time/lee,9,3/Kim,10,1/lee,10,2", "id,title/9,Nine/0,  A   new one")
+    data = read("user,item,time/lee,9,3/Kim,10,1/lee,10,2", "id,title/9,Nine/0,  A \tnew\0cafe\u0301")
     assert data.interactions.user_ids == ["Kim", "lee"]
     assert data.interactions.users.tolist() == [2, 1, 2]
     assert data.interactions.items.tolist() == [2, 1, 1]
     assert data.interactions.times.dtype == np.int64
     assert vars(data.catalogue) == {
         "ids": ["10", "9", "0"],
-        "titles": ["", "Nine", "A new one"],
+        "titles": ["", "Nine", "A new café"],
         "categories": [(), (), ()],
     }
 
