@@ -45,8 +45,9 @@ class NeighbourIndex:
     def nearest_users(self, histories: csr_array, users: np.ndarray, limit: int) -> Neighbours:
         """One list for each row of `histories` [n, items], which belong to `users` [n]."""
 
-        def fill(block: slice, keys: np.ndarray) -> None:
-            kernels.nearest_users(self._raters, self._queries(histories[block], users[block]), keys)
+        def fill(block: slice, keys: np.ndarray) -> np.ndarray:
+            queries = self._queries(rows_of(histories, block), users[block])
+            return keys[:, : kernels.nearest_users(self._raters, queries, keys)]
 
         return Neighbours(*_lists(fill, len(users), min(limit, len(self.labels))))
 
@@ -59,7 +60,7 @@ class NeighbourIndex:
         `users`, so sort by them. With `pool`, only that many of the most similar users are eligible.
         """
 
-        def fill(block: slice, keys: np.ndarray) -> None:
+        def fill(block: slice, keys: np.ndarray) -> np.ndarray:
             starts = np.flatnonzero(np.diff(users[block], prepend=-1))
             askers = users[block][starts]
             queries, offsets = self._queries(histories[askers], askers), np.append(starts, len(keys))
@@ -67,6 +68,7 @@ class NeighbourIndex:
             kernels.nearest_raters(
                 self._raters, queries, offsets, items[block].astype(np.int64), eligible, keys
             )
+            return keys
 
         most_raters = int(np.diff(self._raters.offsets).max(initial=1))
         offsets, entries, similarities = _lists(fill, len(users), min(limit, most_raters))
@@ -89,14 +91,18 @@ def blocks(count: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
+def rows_of(matrix: csr_array, block: slice) -> csr_array:
+    """`matrix[block]`. For a single query, scipy's slicing would take longer than the search."""
+    return matrix if block == slice(0, matrix.shape[0]) else matrix[block]
+
+
 def _lists(
-    fill: Callable[[slice, np.ndarray], None], count: int, width: int
+    fill: Callable[[slice, np.ndarray], np.ndarray], count: int, width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Have a kernel fill blocks of keys; sort each row and drop padding. -> offsets, ids, similarities."""
+    """Sort the columns of keys that `fill` used, and drop padding. -> offsets, ids, similarities."""
     lengths, found = np.zeros(count + 1, np.int64), [kernels.unpack(np.empty(0, np.int64))]
     for block in blocks(count, width):
-        keys = np.zeros((block.stop - block.start, width), np.int64)
-        fill(block, keys)
+        keys = fill(block, np.zeros((block.stop - block.start, width), np.int64))
         keys.sort(axis=1)
         keys = keys[:, ::-1]
         filled = keys > 0

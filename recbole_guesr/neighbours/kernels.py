@@ -150,15 +150,20 @@ def _select(keys: np.ndarray, count: int, limit: int) -> int:
 
 
 @exact_kernel
-def nearest_users(raters: Raters, queries: Queries, out: np.ndarray) -> None:
-    """Write the keys of each query's most similar users into its row of the zeroed `out` [queries, limit]."""
+def nearest_users(raters: Raters, queries: Queries, out: np.ndarray) -> int:
+    """Write the keys of each query's most similar users into its row of the zeroed `out` [queries, limit].
+
+    Returns the number of columns used.
+    """
     n_users = len(raters.squared_norms)
     sums, met = np.zeros((n_users, 4), np.float32), np.empty(n_users, np.uint32)
-    keys = np.empty(n_users, np.int64)
+    keys, width = np.empty(n_users, np.int64), 0
     for q in range(len(out)):
-        count = _similar_users(raters, queries, q, sums, met, keys)
-        for position in range(_select(keys, count, out.shape[1])):
+        count = _select(keys, _similar_users(raters, queries, q, sums, met, keys), out.shape[1])
+        for position in range(count):
             out[q, position] = keys[position]
+        width = max(width, count)
+    return width
 
 
 @exact_kernel

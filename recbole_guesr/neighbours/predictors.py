@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recbole_guesr.compiled import exact_kernel
-from recbole_guesr.neighbours.index import NeighbourIndex, Neighbours, blocks
+from recbole_guesr.neighbours.index import NeighbourIndex, Neighbours, blocks, rows_of
 from recbole_guesr.neighbours.matrix import biases, pattern, ratio, row_ids, user_means, with_values
 from recbole_guesr.neighbours.settings import KNNSettings, RankSettings
 
@@ -71,7 +71,7 @@ class ItemRanker:
         pool = limit if self.settings.rank_neighbourhood == "fixed" else self.profiles.shape[0]
         scores = np.tile(self.prior, (len(users), 1))
         for block in blocks(len(users), pool):
-            neighbours = self.index.nearest_users(pattern(histories[block]), users[block], pool)
+            neighbours = self.index.nearest_users(pattern(rows_of(histories, block)), users[block], pool)
             _vote(neighbours, self._offsets, self._items, limit, scores[block])
         return scores
 

@@ -181,7 +181,7 @@ class Recommender:
         for start in range(0, len(queries), QUERIES_PER_BLOCK):
             labels = names[start : start + QUERIES_PER_BLOCK]
             block = queries[start + np.arange(len(labels))]
-            seen = [block, self._filtered_out[block.users]]
+            seen = [block, self._filtered_out[block.users]] if len(self._filtered_out.items) else [block]
             yield self._table(
                 labels, search(block, rules.filter(labels, seen), min(k, len(self._file.item_ids)))
             )
