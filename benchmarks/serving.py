@@ -17,6 +17,7 @@ from time import perf_counter
 from typing import Any
 
 import duckdb
+import faiss
 import numpy as np
 import pandas as pd
 import torch
@@ -115,10 +116,10 @@ def sports(path: Path, data_path: Path) -> None:
 
 def scattered(real: torch.Tensor, count: int) -> torch.Tensor:
     """Trained vectors, each moved in a random direction by the distance to its nearest trained neighbour."""
-    gaps = torch.cat([torch.cdist(block, real).kthvalue(2).values for block in real.split(1024)])
+    squared_gaps = torch.from_numpy(faiss.knn(real.numpy(), real.numpy(), 2)[0][:, 1])
     parents = torch.randint(len(real), (count,))
     directions = torch.nn.functional.normalize(torch.randn(count, real.shape[1]))
-    return directions.mul_(gaps[parents, None]).add_(real[parents])
+    return directions.mul_(squared_gaps[parents, None].sqrt()).add_(real[parents])
 
 
 def gaussian(real: torch.Tensor, count: int) -> torch.Tensor:
@@ -146,11 +147,11 @@ def index_rows(name: str, file: ModelFile, probes: Sequence[int]) -> list[str]:
 
     exact_batched, exact_alone, truth = measure(Recommender(file, scorer))
     rows = [f"{name} | exact | | {exact_batched:.2f} | {exact_alone:.1f} | 100%"]
-    for index.probes in probes:
+    for index.index.nprobe in probes:
         batched, alone, table = measure(Recommender(file, scorer, index.best))
         found = len(table.merge(truth, on=["query", "item_id"])) / len(truth)
         rows.append(
-            f"{name} | {index.probes} probes | {build_seconds:.0f} s | {batched:.2f} "
+            f"{name} | {index.index.nprobe} probes | {build_seconds:.0f} s | {batched:.2f} "
             f"({exact_batched / batched:.0f}x) | {alone:.1f} ({exact_alone / alone:.0f}x) | {found:.1%}"
         )
     return rows
@@ -199,6 +200,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     torch.set_num_threads(1)
+    faiss.omp_set_num_threads(1)
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)
         path = options.model_file

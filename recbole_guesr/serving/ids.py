@@ -113,7 +113,7 @@ class IdMap:
     def __init__(self, kind: str, ids: Sequence[str]) -> None:
         self.kind, self.texts = kind, np.array(["", *ids], dtype=object)
 
-    def __contains__(self, text: str) -> bool:
+    def __contains__(self, text: object) -> bool:
         return text in self._numbers
 
     def required(self, texts: list[str], advice: str = "") -> np.ndarray:

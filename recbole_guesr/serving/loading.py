@@ -83,6 +83,7 @@ def _approximate(scorer: Scorer, probes: int) -> Search | None:
     if sys.platform == "darwin":
         warnings.warn("The search is exact, because faiss can crash beside torch on macOS.", stacklevel=3)
         return None
-    from recbole_guesr.serving.retrieval import ApproximateIndex  # imports faiss
+    with warnings.catch_warnings():  # as above
+        from recbole_guesr.serving.retrieval import ApproximateIndex  # imports faiss
 
     return ApproximateIndex(scorer, probes).best

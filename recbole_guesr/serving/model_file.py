@@ -136,7 +136,7 @@ def choose_file(given: Paths) -> Path:
     if len(paths) == 1 and not paths[0].is_dir():
         return paths[0]
     files = [file for path in paths for file in (path.glob("[!.]*.pth") if path.is_dir() else [path])]
-    reasons = []
+    reasons: list[str] = []
     for file in sorted(files, key=_age):
         try:
             if _open(file)[1]["finished"]:

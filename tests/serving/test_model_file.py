@@ -9,7 +9,7 @@ import torch
 from recbole_guesr import UserError, load, register, train
 from recbole_guesr.serving import archive
 from recbole_guesr.serving.model_file import read_model_file
-from tests.support import rows_of, write_dataset, write_table
+from tests.support import rows_of, write_dataset
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 
@@ -111,11 +111,12 @@ def test_large_arrays_are_mapped_and_outlive_the_files_replacement():
 
 
 def test_the_file_keeps_titles_categories_exact_times_and_items_without_rows(sequences):
-    rows = [(user, item, rating, time * 10**9 + 1) for user, item, rating, time in rows_of(sequences)]
-    write_dataset(rows)
-    header = "item_id:token\ttitle:token_seq\tcategories:token_seq"
-    write_table("dataset/shop/shop.item", header, [("new", "Café au lait", "a b"), ("i3", "Three", "b")])
-    path = Path(train("UserKNN", "shop", protocol="loo")["checkpoint"])
+    rows = rows_of(sequences)
+    frame = pd.DataFrame(rows, columns=["user_id", "item_id", "rating", "timestamp"])
+    table = pd.DataFrame(
+        {"item_id": ["new", "i3"], "title": ["Café au lait", "Three"], "genres": ["a|b", "b"]}
+    )
+    path = Path(train("UserKNN", frame, items=table, protocol="loo")["checkpoint"])
     data = read_model_file(path).data()
     stored, items = data.interactions, data.catalogue
     described = dict(zip(items.ids, zip(items.titles, items.categories, strict=True), strict=True))
