@@ -10,6 +10,7 @@ _ADDED_TO_GUESR = {
     "attribute_weight": 0.0,
     "bucket_negatives": 0.0,
     "earliness_weight": 0.0,
+    "evidence": False,
 }
 
 
@@ -21,6 +22,8 @@ def migrated(settings: dict[str, Any]) -> dict[str, Any]:
 def migrated_run(run: dict[str, Any]) -> dict[str, Any]:
     """The contents of a .resume file."""
     settings = migrated(run["settings"])
+    if settings["protocol"] != "recbole":
+        settings = {"exclude_seen": True} | settings
     if settings.get("weight_decay") == "auto":
         # The first release kept this unresolved, and its rule has changed since.
         ran_with = run["snapshot"]["optimizer"]["param_groups"][0] if run["snapshot"] else None

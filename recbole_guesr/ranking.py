@@ -37,6 +37,16 @@ class Filter:
     allowed: Tensor | None = None
     confined: dict[int, Tensor] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, hidden: Pairs | Tensor | None) -> "Filter":
+        """From RecBole's index of the scores to hide: pairs, or a mask [n, items] that hides the padding."""
+        if not isinstance(hidden, Tensor):
+            return cls(hidden)
+        mask = hidden.numpy()
+        for_all = mask.all(axis=0)
+        rows, items = map(torch.from_numpy, np.divmod(np.flatnonzero(mask > for_all), mask.shape[1]))
+        return cls((rows, items), torch.from_numpy(np.flatnonzero(for_all)))
+
     def __getitem__(self, rows: np.ndarray) -> "Filter":
         """The filter of some of the queries, whose `rows` ascend."""
         confined = {new: self.confined[old] for new, old in enumerate(rows.tolist()) if old in self.confined}

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from recbole_guesr.training.configuration import configure, gather
 from recbole_guesr.training.run import prepare
@@ -61,3 +62,20 @@ def tokens_by_user(dataset, rows):
     for user, item in zip(users, items, strict=True):
         sequences.setdefault(user, []).append(item)
     return sequences
+
+
+def shop_rows(users=150, items=120, visits=8, repeats=0.0, seed=0):
+    """A table with real times. A visit has two items: the one after the user's latest, and one at random.
+
+    With the chance `repeats`, the second is one that the user had before.
+    """
+    random, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        place, had = random.integers(items), []
+        for time in np.sort(random.integers(1_700_000_000, 1_730_000_000, visits)):
+            place = next(each % items for each in range(place + 1, 9 * items) if each % items not in had)
+            unseen = [each for each in range(items) if each != place and each not in had]
+            second = random.choice(had if had and random.random() < 2 * repeats else unseen)
+            had += [place, second]
+            rows += [(f"u{user}", f"i{each}", time) for each in (place, second)]
+    return pd.DataFrame(rows, columns=["user", "item", "time"])

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     arguments = run_arguments(options, "model", "variant", "refit", "resume")
-    from recbole_guesr.training.record import summarise
+    from recbole_guesr.training.summary import summarise
     from recbole_guesr.training.train import train
 
     record = train(**arguments)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 TRAIN, VALID, TEST, UNUSED = range(4)
 PHASES = ("train", "valid", "test")
@@ -74,3 +75,9 @@ def _split_at_one_time(users: np.ndarray, times: np.ndarray, ratios: Sequence[fl
     parts = np.full(len(users), TEST, np.int8)
     parts[early] = places >= (sizes * (train / (1 - test))).astype(np.int64)
     return parts
+
+
+def repeat_share(users: np.ndarray, items: np.ndarray, times: np.ndarray) -> float:
+    """The share of the rows whose user had the same item at an earlier time."""
+    firsts = pd.Series(times).groupby(users.astype(np.int64) << 32 | items, sort=False).transform("min")
+    return float((times > firsts.to_numpy()).mean())

@@ -74,7 +74,7 @@ class Config(configurator.Config):
     __module__ = configurator.__name__
     yaml_loader = _YAML_LOADER
     # What a file from before these were kept means.
-    own_class = False
+    own_class = own_table = False
     table_settings: dict[str, Any] | None = None
 
     def __init__(self, *args: Any, reads_flags: bool = True, **kwargs: Any) -> None:
@@ -140,8 +140,11 @@ class Config(configurator.Config):
         # RecBole looks for defaults under a model's own name only, so a subclass of SASRec would get none.
         super()._load_internal_config_dict(stock_name(model_class), model_class, dataset)
         given, internal = self.external_config_dict, self.internal_config_dict
-        preset = _preset(Path((internal | given)["data_path"]) / dataset, self.table)
-        internal |= contract_of(model_class).settings.layered(preset, given)
+        report = (
+            self.table.report if self.table else _report_in(Path((internal | given)["data_path"]) / dataset)
+        )
+        self.own_table = report is not None
+        internal |= contract_of(model_class).settings.layered(_preset(dataset, report), given, self.own_table)
         given["protocol"] = internal["protocol"]
         if internal["protocol"] == "custom" and isinstance(given.get("eval_args"), dict):
             given["eval_args"] = internal["eval_args"] | given["eval_args"]
@@ -189,15 +192,20 @@ class Config(configurator.Config):
         )
 
 
-def _preset(folder: Path, table: Data | None) -> dict[str, Any]:
-    """A user's own table has no preset, whatever its name, but for the filters of one that they asked for."""
+def _report_in(folder: Path) -> dict[str, Any] | None:
+    """What `convert` recorded of a data set; None for one that it did not write."""
     source = folder / f"{folder.name}.source.json"
-    if table is None and not source.is_file():
-        return preset_settings(folder.name) if preset_of(folder.name) else {}
     try:
-        name = (table.report if table else json.loads(source.read_bytes())).get("preset")
+        return json.loads(source.read_bytes()) if source.is_file() else None
     except ValueError as error:
         raise UserError(f"{source} is damaged. Convert the table again.") from error
+
+
+def _preset(dataset: str, report: dict[str, Any] | None) -> dict[str, Any]:
+    """A user's own table has no preset, whatever its name, but for the filters of one that they asked for."""
+    if report is None:
+        return preset_settings(dataset) if preset_of(dataset) else {}
+    name = report.get("preset")
     settings = preset_settings(name) if name else {}
     return {key: value for key, value in settings.items() if key.endswith("_interval")}
 

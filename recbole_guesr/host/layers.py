@@ -61,3 +61,8 @@ def follows_protocols(model_class: Any) -> bool:
 def is_stock(config: Config) -> bool:
     """Whether RecBole's own split, candidates and metrics apply."""
     return config["protocol"] in (None, STOCK_PROTOCOL)
+
+
+def ranks_all(config: Config) -> bool:
+    """Whether every item is a candidate, and not only a sample."""
+    return set(config["eval_args"]["mode"].values()) == {"full"}

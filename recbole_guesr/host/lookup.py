@@ -7,7 +7,6 @@ from typing import Any
 
 import recbole.data.utils
 import recbole.utils.utils
-from recbole.config import Config
 from recbole.model.abstract_recommender import AbstractRecommender
 
 from recbole_guesr.errors import UserError, suggestion
@@ -16,10 +15,10 @@ from recbole_guesr.host.patching import wrap
 from recbole_guesr.settings.imports import import_class
 
 Original = Callable[..., Any]
-Adapter = Callable[[type, Sequence[str]], type]
+Adapter = Callable[[type, Any], type]
 _stock = {"model": recbole.utils.utils.get_model, "trainer": recbole.utils.utils.get_trainer}
 _shipped: dict[str, str] = {}
-_adapters: list[Adapter] = []
+_adapters: dict[str, Adapter] = {}
 # The latest class that was passed under each name. A checkpoint holds that name, and no code.
 _passed: dict[str, type] = {}
 
@@ -30,10 +29,13 @@ class ModelName(str):
     model_class: type | None
 
 
-def install_models(models: dict[str, str], adapt: Adapter) -> None:
-    """`models` maps a name to "module:Class". `adapt` gives the class that runs for a class and variants."""
+def install_models(models: dict[str, str], adapt_model: Adapter, adapt_trainer: Adapter) -> None:
+    """`models` maps a name to "module:Class".
+
+    The adapters give the class that runs for a model's class and its variants, or its trainer's class.
+    """
     _shipped.update(models)
-    _adapters.append(adapt)
+    _adapters.update(model=adapt_model, trainer=adapt_trainer)
     wrap(recbole.utils.utils, "get_model", _get_model)
     wrap(recbole.utils.utils, "get_trainer", _get_trainer)
 
@@ -84,13 +86,16 @@ def stored_name(name: str, own: bool, variants: Sequence[str]) -> ModelName:
     return _carrying(name, found and _adapted(found, tuple(variants)))
 
 
-def trainer_for(config: Config) -> type:
-    return _get_trainer(_stock["trainer"], config["MODEL_TYPE"], config["model"])
+def trainer_for(model_class: Any) -> type:
+    """The trainer that the model declares, or else RecBole's for it."""
+    return contract_of(model_class).trainer_class or _stock["trainer"](
+        model_class.type, stock_name(model_class)
+    )
 
 
 @cache
 def _adapted(model_class: type, variants: tuple[str, ...]) -> type:
-    return _adapters[0](model_class, variants)
+    return _adapters["model"](model_class, variants)
 
 
 def _carrying(name: str, model_class: type | None) -> ModelName:
@@ -123,6 +128,6 @@ def _get_model(_original: Original, model_name: str) -> type:
     return model_name.model_class
 
 
-def _get_trainer(original: Original, model_type: Any, model_name: str) -> type:
+def _get_trainer(_original: Original, _model_type: Any, model_name: str) -> type:
     model_class = recbole.utils.utils.get_model(model_name)
-    return contract_of(model_class).trainer_class or original(model_type, stock_name(model_class))
+    return _adapters["trainer"](model_class, trainer_for(model_class))

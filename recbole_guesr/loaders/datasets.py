@@ -13,13 +13,26 @@ from scipy.sparse import csr_matrix
 from torch import Tensor
 
 from recbole_guesr.data.attributes import attribute_matrix
+from recbole_guesr.data.future import order_in_visit, split_by_time
 from recbole_guesr.data.interactions import Catalogue, Histories, Interactions
+from recbole_guesr.data.queries import Queries, SplitRows
 from recbole_guesr.data.splits import PHASES, TEST, TRAIN, UNUSED, VALID, split_rows, without_cold_users
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import is_stock
 from recbole_guesr.loaders.prefixes import PaddedLists, PrefixRows
 from recbole_guesr.loaders.reading import LoadedDataset
-from recbole_guesr.settings.base import Statistics
+
+# Fields of a held-out row, from which `queries_in` finds its whole history.
+PHASE, LIVE_ROW = "query_phase", "query_live_row"
+
+
+def queries_in(batch: Interaction, user_field: str, split: SplitRows) -> Queries:
+    """The whole histories behind a batch. Rows that are not held out have the training rows."""
+    users = batch[user_field].cpu().numpy()
+    part = max(VALID, int(batch[PHASE][0])) if PHASE in batch else VALID
+    return split.queries(
+        users, part, batch[LIVE_ROW].cpu().numpy() if LIVE_ROW in batch else np.zeros_like(users)
+    )
 
 
 def take(rows: Interaction, index: np.ndarray | Tensor) -> Interaction:
@@ -61,12 +74,30 @@ class RowDataset(LoadedDataset):
         """The items of `rows` by their numbers, and then those that have no row."""
         return self.read_catalogue()
 
-    def statistics(self) -> Statistics:
-        """Those of the training rows, before `build`. Under RecBole's own, later split, of all rows."""
-        users = self.inter_feat[self.uid_field].to_numpy()
-        trained = users if is_stock(self.config) else users[self._raw_parts == TRAIN]
-        active = int(np.count_nonzero(np.bincount(trained)))
-        return Statistics(self.user_num, self.item_num, len(trained) - active, len(trained) / max(active, 1))
+    @property
+    def split_rows(self) -> SplitRows:
+        if SplitRows not in self.derived:
+            self.derived[SplitRows] = SplitRows(
+                self.interactions, self.parts, self.config["protocol"] == "future"
+            )
+        return self.derived[SplitRows]
+
+    def candidates(self) -> np.ndarray:
+        """Which items of the catalogue may be recommended after `inputs`. -> [1 + items].
+
+        An item with no row yet needs a title or a category, in a catalogue that also lists items that never
+        get one. A list of only those that do would tell the future.
+        """
+        known = np.arange(self.item_num) > 0
+        if self.config["protocol"] == "future":
+            known = np.bincount(self.inputs[self.iid_field].numpy(), minlength=self.item_num) > 0
+        if not self.config.own_table or len(self.catalogue.ids) < self.item_num:
+            return known
+        described = np.array(
+            [False, *map(any, zip(self.catalogue.titles, self.catalogue.categories, strict=True))]
+        )
+        described[: self.item_num] |= known
+        return described
 
     def histories(self) -> Histories:
         """The items of `inputs`."""
@@ -82,9 +113,14 @@ class RowDataset(LoadedDataset):
         users, items = rows[self.uid_field].numpy(), rows[self.iid_field].numpy()
         return csr_matrix((np.ones(len(users), bool), (users, items)), shape=(self.user_num, self.item_num))
 
-    def queries(self, users: np.ndarray) -> "RowDataset":
-        """A dataset of one row for each user, holding a model's input and no target."""
-        return self.copy(Interaction({self.uid_field: torch.as_tensor(users)}))
+    def queries(self, users: np.ndarray, live_rows: np.ndarray | None = None) -> "RowDataset":
+        """A dataset of one row for each user, holding a model's input and no target.
+
+        Where `live_rows` is not 0, the input is every one of `rows` before that one, in place of `inputs`.
+        """
+        live = np.zeros(len(users), np.int64) if live_rows is None else live_rows
+        rows = {self.uid_field: torch.as_tensor(users), LIVE_ROW: torch.as_tensor(live)}
+        return self.copy(self._held_out_rows(Interaction(self._blank_targets(len(users)) | rows)))
 
     def build(self) -> list["RowDataset"]:
         if is_stock(self.config):
@@ -125,9 +161,13 @@ class RowDataset(LoadedDataset):
         super()._remap_ID_all()
 
     @cached_property
-    def _raw_parts(self) -> np.ndarray:
+    def raw_parts(self) -> np.ndarray:
         """The part of each row, in the order of the file."""
-        users, times = self.inter_feat[self.uid_field].to_numpy(), self._checked_times()
+        users, times = self.inter_feat[self.uid_field].to_numpy(), self.checked_times()
+        if self.config["protocol"] == "future":
+            return split_by_time(
+                times, self.config["valid_from"], self.config["test_from"], self.config["fold"]
+            )
         if self.benchmark_filename_list is None:
             parts = split_rows(users, times, self.config["eval_args"], self.config["split_seed"])
         else:
@@ -140,16 +180,18 @@ class RowDataset(LoadedDataset):
         return without_cold_users(users, parts)
 
     def _split_raw_rows(self) -> None:
-        times = self._checked_times()
-        order = np.lexsort((times, self.inter_feat[self.uid_field].to_numpy()))
-        self.parts = self._raw_parts[order]
-        del self._raw_parts
+        users, items = (self.inter_feat[field].to_numpy() for field in (self.uid_field, self.iid_field))
+        times = self.checked_times()
+        ties = [order_in_visit(users, items)] if self.config["protocol"] == "future" else []
+        order = np.lexsort((*ties, times, users))
+        self.parts = self.raw_parts[order]
+        del self.raw_parts
         LoadedDataset._change_feat_format(self)
         self._drop_unused_col()
         self.rows, self.times = take(self.inter_feat, order), times[order]
         self.inter_feat = self._training_rows(self.rows)
 
-    def _checked_times(self) -> np.ndarray:
+    def checked_times(self) -> np.ndarray:
         if self.config["protocol"] == "ratings" and self.label_field not in self.inter_feat:
             raise UserError(
                 f"{self.dataset_name} has no {self.label_field} column, which protocol=ratings needs."
@@ -186,7 +228,11 @@ class RowDataset(LoadedDataset):
         return Interaction(rows.interaction)
 
     def _held_out_rows(self, rows: Interaction) -> Interaction:
-        return rows
+        phase = torch.tensor(PHASES.index(self.phase), dtype=torch.int8).expand(len(rows))
+        return Interaction(rows.interaction | {PHASE: phase})
+
+    def _blank_targets(self, count: int) -> dict[str, Tensor]:
+        return {}
 
     def _attach_stock_inputs(self, splits: list["RowDataset"]) -> None:
         """Give RecBole's own splits what `_phase` gives ours."""
@@ -214,15 +260,15 @@ class PrefixDataset(RowDataset, SequentialDataset):
         rows = self.inter_feat[index].padded()
         return self.join(rows) if join else rows
 
-    def queries(self, users: np.ndarray) -> RowDataset:
-        columns = {name: self.inputs[name] for name in self.inputs}
-        blank = {name: column.new_zeros(len(users), *column.shape[1:]) for name, column in columns.items()}
-        return self.copy(self._held_out_rows(Interaction(blank | {self.uid_field: torch.as_tensor(users)})))
+    def _blank_targets(self, count: int) -> dict[str, Tensor]:
+        return {
+            name: each.new_zeros(count, *each.shape[1:]) for name, each in self.inputs.interaction.items()
+        }
 
     def data_augmentation(self) -> None:
         """Under `protocol=recbole`: the rows that RecBole makes, in its order."""
         self._check_field("uid_field", "time_field")
-        self._checked_times()
+        self.checked_times()
         self.sort(by=[self.uid_field, self.time_field])
         self.rows = self.inter_feat
         self.inter_feat = self._training_rows(self.rows)
@@ -244,9 +290,16 @@ class PrefixDataset(RowDataset, SequentialDataset):
         return self._prefixes(None, rows, ends)
 
     def _held_out_rows(self, rows: Interaction) -> PrefixRows:
-        """Every held-out row of a user has the same input: the user's `inputs`."""
-        ends = torch.searchsorted(self.inputs[self.uid_field], rows[self.uid_field], right=True)
-        return self._prefixes(rows, self.inputs, ends)
+        """Every held-out row of a user has the same input, the user's `inputs`, unless it is live."""
+        rows, users = super()._held_out_rows(rows), rows[self.uid_field]
+        ends = torch.searchsorted(self.inputs[self.uid_field], users, right=True)
+        if LIVE_ROW not in rows or not rows[LIVE_ROW].any():
+            return self._prefixes(rows, self.inputs, ends)
+        # The parts are periods, so a user's inputs are the first of their rows.
+        ends += torch.searchsorted(self.rows[self.uid_field], users) - torch.searchsorted(
+            self.inputs[self.uid_field], users
+        )
+        return self._prefixes(rows, self.rows, rows[LIVE_ROW].where(rows[LIVE_ROW] > 0, ends))
 
     def _prefixes(self, targets: Interaction | None, history: Interaction, ends: Tensor) -> PrefixRows:
         """With no `targets`, they are the rows of `history` at `ends`."""

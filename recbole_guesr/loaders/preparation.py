@@ -16,7 +16,7 @@ from recbole_guesr.host.layers import contract_of, follows_protocols, is_stock, 
 from recbole_guesr.loaders.datasets import PrefixDataset, RowDataset
 from recbole_guesr.loaders.ranking import RankingDataLoader
 from recbole_guesr.loaders.reading import LoadedDataset, interaction_files, open_atomic
-from recbole_guesr.settings.base import Statistics
+from recbole_guesr.loaders.resolve import resolve
 from recbole_guesr.settings.layers import STOCK_PROTOCOL
 
 Original = Callable[..., Any]
@@ -31,7 +31,7 @@ def create_dataset(_original: Original, config: Config) -> Dataset:
         config["save_dataloaders"] = False
     if follows_protocols(config.model_class) and not _holds_ready_prefixes(config):
         dataset = (PrefixDataset if config["MODEL_TYPE"] == ModelType.SEQUENTIAL else RowDataset)(config)
-        _resolve(config, dataset.statistics())
+        resolve(config, dataset)
     else:
         dataset = _stock_dataset(config)
     labeled = "labeled" in config["eval_args"]["mode"].values()
@@ -41,11 +41,6 @@ def create_dataset(_original: Original, config: Config) -> Dataset:
             """column. Name one with --LABEL_FIELD, or make one with --threshold="{rating: 4}"."""
         )
     return dataset
-
-
-def _resolve(config: Config, statistics: Statistics) -> None:
-    """Replace each `auto` that the data decides. Nothing after this step changes a setting."""
-    config.final_config_dict.update(contract_of(config.model_class).settings.resolved(config, statistics))
 
 
 def _stock_dataset(config: Config) -> Dataset:

@@ -89,7 +89,8 @@ class PackedBase(SequentialRecommender):
     @property
     def scores_by_queries(self) -> bool:
         """Whether the scores follow from `queries` and `item_vectors`. A subclass may have its own."""
-        return type(self).full_sort_predict is PackedBase.full_sort_predict
+        scorers = [base for base in type(self).__mro__ if "full_sort_predict" in vars(base)]
+        return next(base for base in scorers if not vars(base).get("passes_scores_on")) is PackedBase
 
     def item_vectors(self) -> Tensor:
         """Every item's vector, computed once for an evaluation. -> [n_items, d]."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 from recbole.trainer import Trainer
-from torch import Tensor
 
 from recbole_guesr.errors import UserError
+from recbole_guesr.host.layers import ranks_all
 from recbole_guesr.loaders.packed import PackedDataLoader
 from recbole_guesr.ranking import MAX_SCREENED, Filter
 from recbole_guesr.sequence.packing import Segments
@@ -29,11 +29,15 @@ class PackedTrainer(Trainer):
         vectors, k = self.model.item_vectors(), max(self.config["topk"])
         can_screen = vectors.is_cpu and vectors.dtype == torch.float32 and k <= MAX_SCREENED
         wanted = self.eval_collector.takes_lists and self.model.scores_by_queries
-        if not (can_screen and wanted) or isinstance(hidden, Tensor):
+        if not (can_screen and wanted and ranks_all(self.config)):
             return super()._full_sort_batch_eval(batched_data)
         if self._screen is None or not self._screen.vectors.is_set_to(vectors):
             self._screen = Screen(vectors)
-        return interaction, self._screen.best(self.model.queries(interaction), Filter(hidden), k), *relevant
+        return (
+            interaction,
+            self._screen.best(self.model.queries(interaction), Filter.of(hidden), k),
+            *relevant,
+        )
 
 
 @torch.no_grad()

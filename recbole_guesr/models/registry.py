@@ -5,11 +5,13 @@ from functools import cache
 from pkgutil import resolve_name
 
 from recbole.model.sequential_recommender import GRU4Rec, SASRec
+from recbole.trainer import Trainer
 
 from recbole_guesr import metrics
 from recbole_guesr.host import checkpoints, config, evaluation, libraries, lookup, stock_models, tuning
-from recbole_guesr.host.layers import contract_of
+from recbole_guesr.host.layers import contract_of, follows_protocols
 from recbole_guesr.loaders import preparation
+from recbole_guesr.models.finishing import FinishingTrainer
 
 # Imported on demand, so that `register` loads neither numba nor faiss.
 MODELS = {
@@ -19,12 +21,17 @@ MODELS = {
     "PCAGAKM": "recbole_guesr.models.knn.model:PCAGAKM",
     "GACF": "recbole_guesr.models.knn.model:GACF",
     "Pop": "recbole_guesr.models.baselines.pop:Pop",
+    "RecentPop": "recbole_guesr.models.baselines.counting:RecentPop",
+    "OwnItems": "recbole_guesr.models.baselines.counting:OwnItems",
+    "PCTM": "recbole_guesr.models.baselines.counting:PCTM",
     "S3Rec": "recbole_guesr.models.baselines.s3rec:S3Rec",
     "CL4SRec": "recbole_guesr.models.baselines.cl4srec:CL4SRec",
     "EGRU4Rec": "recbole_guesr.models.baselines.enhanced:EGRU4Rec",
     "ECaser": "recbole_guesr.models.baselines.enhanced:ECaser",
     "ESASRec": "recbole_guesr.models.baselines.enhanced:ESASRec",
 }
+_WITH_EVIDENCE = "recbole_guesr.models.evidence:WithEvidence"
+_EVIDENCE_VARIANTS = ("evidence", "ids-only")
 _ONE_PASS = {
     SASRec: "recbole_guesr.models.baselines.one_pass:SASRec",
     GRU4Rec: "recbole_guesr.models.baselines.one_pass:GRU4Rec",
@@ -39,21 +46,42 @@ def register() -> None:
     """
     for patches in (libraries, config, checkpoints, evaluation, metrics, stock_models, tuning):
         patches.install()
-    lookup.install_models(MODELS, adapt)
+    lookup.install_models(MODELS, adapt, finishing)
     lookup.install_data(preparation.create_dataset, preparation.choose_loader, preparation.create_samplers)
 
 
 def adapt(model_class: type, variants: Sequence[str]) -> type:
-    """The class itself, or its one-pass form where it has a variant or a `packed_states` of its own.
-
-    The one-pass class goes between a user's class and RecBole's, so `super()` reaches it.
-    """
-    if contract_of(model_class).train_loader_class or not (variants or hasattr(model_class, "packed_states")):
-        return model_class
-    for stock, path in _ONE_PASS.items():
-        if model_class is stock:
-            return resolve_name(path)
-        if issubclass(model_class, stock):
-            bases = (model_class, resolve_name(path))
-            return type(model_class.__name__, bases, {"__module__": model_class.__module__})
+    """The class that runs: with the evidence ranker and with one-pass training, where it asks for them."""
+    others = [name for name in variants if name not in _EVIDENCE_VARIANTS]
+    if not contract_of(model_class).train_loader_class and (others or hasattr(model_class, "packed_states")):
+        model_class = _one_pass(model_class)
+    if "evidence" in variants and not issubclass(model_class, evidence := resolve_name(_WITH_EVIDENCE)):
+        return _derived(model_class, evidence, model_class)
     return model_class
+
+
+def finishing(model_class: type, trainer_class: type) -> type:
+    """The trainer, with the steps that follow the last epoch under our protocols."""
+    if not (follows_protocols(model_class) and issubclass(trainer_class, Trainer)):
+        return trainer_class
+    return (
+        FinishingTrainer
+        if trainer_class is Trainer
+        else _derived(trainer_class, FinishingTrainer, trainer_class)
+    )
+
+
+def _one_pass(model_class: type) -> type:
+    """Our class goes between a user's and RecBole's, so that `super()` reaches it."""
+    for stock, path in _ONE_PASS.items():
+        if issubclass(model_class, stock):
+            return (
+                resolve_name(path)
+                if model_class is stock
+                else _derived(model_class, model_class, resolve_name(path))
+            )
+    return model_class
+
+
+def _derived(namesake: type, *bases: type) -> type:
+    return type(namesake.__name__, bases, {"__module__": namesake.__module__})

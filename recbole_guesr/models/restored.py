@@ -12,6 +12,7 @@ from torch import Tensor
 from recbole_guesr.conversion.source import Table
 from recbole_guesr.data.interactions import Data
 from recbole_guesr.errors import UserError
+from recbole_guesr.evidence.stored import ENTRY
 from recbole_guesr.host.config import build_config
 from recbole_guesr.models.packed import PackedBase
 from recbole_guesr.models.registry import register
@@ -21,6 +22,9 @@ _NOT_RESTORED = (
     *("val_interval", "user_inter_num_interval", "item_inter_num_interval", "rm_dup_inter", "load_col"),
     *("benchmark_filename", "eval_args", "protocol", "metrics", "valid_metric", "data_path", "local_rank"),
     "train_neg_sample_args",
+    "valid_from",
+    "test_from",
+    "fold",
 )
 
 
@@ -39,6 +43,10 @@ class Restored:
         register()
         given = {key: value for key, value in settings.items() if key not in _NOT_RESTORED}
         given |= {"model": model_class, "dataset": Table(settings["dataset"], data, {}), "use_gpu": False}
+        given |= {
+            "protocol": "loo",
+            "evidence": False,
+        }  # the rows keep their order, and serving adds the evidence
         config = build_config(given | {"attribute_field": settings["attribute_field"] and "auto"})
         dataset = data_utils.create_dataset(config).build()[0].trained_on(trained)
         numbered = dataset.interactions.user_ids, dataset.catalogue.ids[: dataset.item_num - 1]
@@ -50,7 +58,7 @@ class Restored:
             self.model.load_state_dict(weights)
         except RuntimeError as error:
             raise UserError(f"The file's weights do not fit {model_class.__name__}: {error}") from error
-        self.model.load_other_parameter(other)
+        self.model.load_other_parameter(other | {ENTRY: None})
         self.model.eval()
         self.max_length = config["MAX_ITEM_LIST_LENGTH"] or 1
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_guesr.sequence.packing import concatenated_ranges
+from recbole_guesr.data.queries import concatenated_ranges
 
 # With one pool a step, an item is a negative seldom and then for everyone. That noise costs accuracy.
 TARGETS_PER_POOL, MAX_POOLS = 256, 12

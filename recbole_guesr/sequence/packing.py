@@ -14,14 +14,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from recbole_guesr.data.queries import concatenated_ranges
 from recbole_guesr.sequence.scoring import block_rows
 
 ITEMS_AHEAD, AHEAD_DECAY = 3, 0.7
-
-
-def concatenated_ranges(starts: NDArray, lengths: NDArray) -> NDArray:
-    """`range(start, start + length)` for each pair, end to end."""
-    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
 
 
 def cut_rows(offsets: NDArray, users: NDArray, width: int) -> NDArray:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from recbole_guesr.data.interactions import Histories
+from recbole_guesr.data.queries import concatenated_ranges
 from recbole_guesr.ranking import Filter, Lists
-from recbole_guesr.sequence.packing import concatenated_ranges
 
 SCORES_AT_ONCE = 1 << 25
 

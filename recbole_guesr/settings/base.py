@@ -63,5 +63,8 @@ def _describe(error: ValidationError, values: dict[str, Any]) -> str:
     ]
     if not where:
         return messages[0]
-    reasons = dict.fromkeys(message.replace("Input should", "it should") for message in messages)
+    reasons = dict.fromkeys(
+        message.replace("Input should", "it should").replace("a valid boolean", "true or false")
+        for message in messages
+    )
     return f"{where[0]}={values.get(str(where[0]))!r}: {', or '.join(reasons).rstrip('.')}."

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from recbole_guesr.settings.base import Positive, Settings, Size, Weight
+from recbole_guesr.settings.base import Auto, Positive, Settings, Size, Weight
 
 MAX_HISTORY_LENGTH = 2_000
 MAX_TOPK = 10_000
+MAX_FOLDS = 7
 _INTERVAL = re.compile(r"\s*[\[(]([^,]+),([^,]+)[\])]\s*")
 
 
@@ -87,6 +88,9 @@ class GeneralSettings(Settings):
     column_aliases: dict[str, str] | None = None
     clip_grad_norm: dict[Literal["max_norm", "norm_type"], float] | None = None
     benchmark_filename: Annotated[list[str], Field(min_length=3, max_length=3)] | None = None
+    exclude_seen: bool | Auto | None = None
+    take_in_validation: bool | Auto = "auto"
+    fold: Annotated[int, Field(ge=0, lt=MAX_FOLDS)] = 0
     learner: str = ""
     encoding: str | None = None
 

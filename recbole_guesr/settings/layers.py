@@ -11,7 +11,8 @@ from recbole_guesr.settings import defaults
 from recbole_guesr.settings.base import Settings, Statistics, defaults_of
 
 STOCK_PROTOCOL = "recbole"
-DEFAULT_PROTOCOL = "loo"
+BASE_PROTOCOL = "loo"
+_DATES = ("valid_from", "test_from", "fold")
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ class ModelSettings:
     def defaults(self) -> dict[str, Any]:
         return {key: value for group in self.groups for key, value in defaults_of(group).items()}
 
-    def layered(self, preset: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    def layered(self, preset: Mapping[str, Any], given: Mapping[str, Any], own_table: bool) -> dict[str, Any]:
         """Model, preset, protocol and variant defaults, each over the one before."""
-        protocol = self._protocol(given)
+        protocol = self._protocol(given, own_table and not preset)
         settings = defaults.read(".", "common") | self.defaults | dict(preset)
         if protocol != STOCK_PROTOCOL:
-            settings |= defaults.read("protocol", DEFAULT_PROTOCOL)
+            settings |= defaults.read("protocol", BASE_PROTOCOL)
         settings |= defaults.read("protocol", protocol)
         for variant in variant_names(given):
             settings |= self._variant(variant)
@@ -48,7 +49,7 @@ class ModelSettings:
         derived = {key: value for each in groups for key, value in each.derived(statistics, settings).items()}
         return {key: value for key, value in derived.items() if settings[key] == "auto"}
 
-    def _protocol(self, given: Mapping[str, Any]) -> str:
+    def _protocol(self, given: Mapping[str, Any], own_table: bool) -> str:
         named, known = given.get("protocol"), defaults.names("protocol")
         if named is not None and named not in known:
             raise UserError(f"Unknown protocol '{named}'. The protocols are {', '.join(known)}.")
@@ -67,7 +68,12 @@ class ModelSettings:
             )
         if named == "ratings" and not self.predicts_ratings:
             raise UserError(f"{self.name} predicts no ratings. Use a ranking protocol, such as loo.")
-        return "custom" if own_split else named or DEFAULT_PROTOCOL
+        dated = [key for key in _DATES if given.get(key) is not None]
+        if dated and (own_split or named not in (None, "auto", "future")):
+            raise UserError(f"{dated[0]} applies to protocol=future only.")
+        if own_split or dated:
+            return "custom" if own_split else "future"
+        return named or ("auto" if own_table else BASE_PROTOCOL)
 
     def _variant(self, variant: str) -> dict[str, Any]:
         lineage = [base for group in self.groups for base in reversed(group.__mro__)]

@@ -2,6 +2,7 @@
 
 import ast
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ _NAME_ENDINGS = ("_path", "_dir", "_field", "_prefix", "_suffix", "_separator")
 
 def parse_value(key: str, value: Any) -> Any:
     """The Python or YAML literal that a string spells, or else the string. Names stay text."""
-    if isinstance(value, Path) or (key in ("model", "dataset") and isinstance(value, int | float)):
+    if isinstance(value, Path | date) or (key in ("model", "dataset") and isinstance(value, int | float)):
         value = str(value)
     if key in ("model", "dataset") or not isinstance(value, str):
         return value

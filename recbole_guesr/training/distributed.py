@@ -13,7 +13,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.checkpoints import load_checkpoint
 from recbole_guesr.models.guesr.model import GUESR
 
 
@@ -47,8 +46,7 @@ class DistributedTrainer(Trainer):
     def evaluate(self, eval_data: Any, load_best_model: bool = True, show_progress: bool = False) -> Any:
         """Workers need share no disk: the best weights come from the one that saved them."""
         if load_best_model:
-            best = None if workers.rank() else load_checkpoint(self.saved_model_file)["state_dict"]
-            self.model.load_state_dict(workers.from_first(best))
+            self.load_best()
         return super().evaluate(eval_data, load_best_model=False, show_progress=show_progress)
 
 

@@ -1,10 +1,8 @@
 """Train a final model on every row, once a run has chosen the number of epochs."""
 
-from logging import getLogger
+from typing import Any
 
 from recbole.config import Config
-from recbole.data import utils as data_utils
-from recbole.utils import init_seed
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import follows_protocols
@@ -23,18 +21,12 @@ def check_refit(config: Config) -> None:
 
 def refit_model(config: Config, dataset: RowDataset, epochs: int, checkpoint: str) -> dict[str, int]:
     """Replace `checkpoint` with a model trained afresh. Until that is whole, the tested model stays."""
-    whole = dataset.whole()
-    getLogger().info("Training again on all %s rows, for %d epochs", f"{len(whole.inputs):,}", epochs)
-    init_seed(config["seed"], config["reproducibility"])
-    sampler, *_ = data_utils.create_samplers(config, whole, [whole] * 3)
-    loader = data_utils.get_dataloader(config, "train")(config, whole, sampler, shuffle=config["shuffle"])
-    trainer = recording_trainer(config, config.model_class(config, whole).to(config["device"]))
-    trainer.epochs = epochs
-    try:
-        trainer.fit(loader, None, verbose=False, saved=False, show_progress=config["show_progress"])
-    finally:
-        trainer.tensorboard.close()
-    trainer.model.eval()
+    trainer: Any = recording_trainer(config, config.model_class(config, dataset).to(config["device"]))
+    trainer.tensorboard.close()
     trainer.saved_model_file = checkpoint
+    if config["evidence"] is True:
+        trainer.load_best()
+    whole = dataset.whole()
+    trainer.train_again(whole, epochs)
     trainer._save_checkpoint(epochs - 1, verbose=False)
     return {"epochs": epochs, "rows": len(whole.inputs)}

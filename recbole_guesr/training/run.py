@@ -16,6 +16,7 @@ from recbole_guesr.host.config import with_table
 from recbole_guesr.models.standalone import Standalone, mark_finished
 from recbole_guesr.training.record import Loaders, Record, make_record, write_record
 from recbole_guesr.training.trainer import RecordingTrainer, recording_trainer
+from recbole_guesr.training.yardsticks import measure_beside
 
 
 class Run(NamedTuple):
@@ -51,9 +52,10 @@ def run(
         trainer.model.finished = False
         trainer.fit(train_data, valid_data, verbose=False, show_progress=show_progress)
         test_result = trainer.evaluate(test_data, show_progress=show_progress)
+        beside = measure_beside(trainer, test_data)
     finally:
         trainer.tensorboard.close()
-    record = make_record(config, loaders, trainer, test_result) | {"setup_seconds": setup_seconds}
+    record = make_record(config, loaders, trainer, test_result, beside) | {"setup_seconds": setup_seconds}
     if final and workers.rank() == 0 and isinstance(trainer.model, Standalone):
         mark_finished(trainer.saved_model_file)
     write_record(record)

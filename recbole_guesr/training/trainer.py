@@ -16,6 +16,7 @@ from torch import Tensor
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.lookup import trainer_for
+from recbole_guesr.models.registry import finishing
 from recbole_guesr.training.distributed import DistributedTrainer
 from recbole_guesr.training.state import Snapshot
 
@@ -121,9 +122,9 @@ class RecordingTrainer(TrainerDefaults):
 
 def recording_trainer(config: Config, model: Any) -> RecordingTrainer:
     """The trainer that RecBole would choose for this model, recording."""
-    chosen = trainer_for(config)
+    chosen = trainer_for(config.model_class)
     if not issubclass(chosen, Trainer):
         raise UserError(f"{config['model']} does not train by epochs. Use RecBole's run_recbole for it.")
     mixins = (RecordingTrainer, DistributedTrainer) if workers.count() > 1 else (RecordingTrainer,)
     bases = mixins if chosen is Trainer else (*mixins, chosen, TrainerDefaults)
-    return type(chosen.__name__, bases, {})(config, model)
+    return finishing(config.model_class, type(chosen.__name__, bases, {}))(config, model)

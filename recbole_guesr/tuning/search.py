@@ -23,8 +23,9 @@ from recbole_guesr.host.tuning import refuse_overlap
 from recbole_guesr.models.registry import register
 from recbole_guesr.settings.search_space import Space
 from recbole_guesr.training.configuration import ConfigFiles, as_written, configure, gather
-from recbole_guesr.training.record import Record, summarise
+from recbole_guesr.training.record import Record
 from recbole_guesr.training.run import load_table, start_logging
+from recbole_guesr.training.summary import summarise
 from recbole_guesr.tuning.space import MAX_TRIALS, as_settings, check_space, choose_space, for_hyperopt, grid
 
 SAMPLERS = {"random": hyperopt.rand.suggest, "bayes": hyperopt.tpe.suggest}

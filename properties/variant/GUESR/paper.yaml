@@ -13,3 +13,4 @@ earliness_weight: 0.0
 learner: adam
 weight_decay: 0.000001
 average_share: 0.0
+evidence: false

@@ -14,7 +14,7 @@ from recbole_guesr.comparison.report.table import Table, duration, metric_title,
 from recbole_guesr.comparison.significance import LEVEL
 from recbole_guesr.comparison.standings import Standings
 from recbole_guesr.training.configuration import as_written
-from recbole_guesr.training.record import summarise_split
+from recbole_guesr.training.summary import summarise_split
 
 _TEMPLATE = Path(__file__).with_name("page.html")
 

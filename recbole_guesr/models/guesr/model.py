@@ -12,6 +12,7 @@ from recbole_guesr.graph.attribute_layer import AttributeLayer
 from recbole_guesr.graph.layer import GraphLayer
 from recbole_guesr.loaders.batches import PackedBatch
 from recbole_guesr.loaders.datasets import RowDataset
+from recbole_guesr.models.evidence import WithEvidence
 from recbole_guesr.models.graph_contrast import item_graph
 from recbole_guesr.models.guesr.loader import GUESRDataLoader, shared_buckets
 from recbole_guesr.models.guesr.settings import GUESRSettings
@@ -34,7 +35,7 @@ def _attribute_layer(dataset: RowDataset, size: int) -> AttributeLayer:
     return AttributeLayer(attributes, size)
 
 
-class GUESR(Standalone, PackedBase):
+class GUESR(WithEvidence, Standalone, PackedBase):
     """A Transformer with interest capsules, whose item embeddings also learn a graph contrastive task.
 
     `config` is the run's RecBole Config, and `dataset` its training data set.

@@ -3,22 +3,23 @@
 from typing import Any
 
 import numpy as np
-import torch
-from recbole.data.interaction import cat_interactions
-from recbole.trainer import TraditionalTrainer
 
+from recbole_guesr.data.splits import TEST
+from recbole_guesr.loaders.datasets import take
+from recbole_guesr.models.weightless import WeightlessTrainer
 from recbole_guesr.neighbours.chromosome import pair_share
 
 PROGRESS_LINES = 10
 
 
-class PartitionTrainer(TraditionalTrainer):
+class PartitionTrainer(WeightlessTrainer):
     def fit(
         self, train_data: Any, valid_data: Any = None, verbose: bool = True, *args: Any, **kwargs: Any
     ) -> Any:
         """The saved model knows the validation rows too, as it does in the test. The search never does."""
         if valid_data:
-            self.model.observe(cat_interactions([train_data.dataset.inputs, valid_data.dataset.inter_feat]))
+            dataset = train_data.dataset
+            self.model.observe(take(dataset.rows, np.flatnonzero(dataset.parts < TEST)))
         result = super().fit(train_data, valid_data, verbose, *args, **kwargs)
         if verbose:
             self.logger.info(self.summary())
@@ -44,7 +45,3 @@ class PartitionTrainer(TraditionalTrainer):
         total = self.config["generations"]
         if generation % max(total // PROGRESS_LINES, 1) == 0 or generation == total:
             self.logger.info("Generation %d of %d: best fitness %.4f", generation, total, best)
-
-    def _build_optimizer(self, **_kwargs: Any) -> torch.optim.Optimizer:
-        """There are no weights, but RecBole's checkpoints hold an optimiser."""
-        return torch.optim.SGD([{"params": []}])

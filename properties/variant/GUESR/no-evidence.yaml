@@ -1,0 +1,2 @@
+# The network alone.
+evidence: false

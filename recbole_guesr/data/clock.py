@@ -1,0 +1,48 @@
+"""Times as dates, where their size shows that they count from 1970."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from recbole_guesr.errors import UserError
+
+_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# The years 1973 to 2286, in seconds. A smaller number is more likely a count of something else.
+_EARLIEST, _LATEST = 10**8, 10**10
+
+
+def unit_of(times: NDArray) -> str | None:
+    """The unit in which the times are dates; None if there is none."""
+    typical = float(np.median(times[:: len(times) // 1_000 + 1]))
+    return next((unit for unit, size in _UNITS.items() if _EARLIEST <= typical / size < _LATEST), None)
+
+
+def read_time(name: str, value: object, unit: str | None) -> float:
+    """A user's date, or number in the data's own unit, as one of its times. A date with no offset is UTC."""
+    if isinstance(value, int | float | np.number) and not isinstance(value, bool):
+        if unit and abs(value) < _EARLIEST:
+            raise UserError(
+                f"{name}={value} is too small for one of the data's times. Write a date, as 2024-03-01."
+            )
+        return value  # type: ignore[return-value]
+    if unit is None:
+        raise UserError(f"{name}={value}: the data's times are not dates. Give a number in their own unit.")
+    try:
+        moment = pd.to_datetime(str(value), format="ISO8601", utc=True)
+    except ValueError:
+        moment = pd.NaT
+    if moment is pd.NaT:
+        raise UserError(f"{name}={value} is not a date such as 2024-03-01 or '2024-03-01 18:00'.")
+    return int(moment.as_unit("ns").value // (10**9 // _UNITS[unit]))
+
+
+def show_time(time: float, unit: str | None) -> str:
+    if unit is None:
+        return f"{time:.15g}"
+    return pd.Timestamp(time, unit=unit).strftime("%Y-%m-%d %H:%M:%S").removesuffix(" 00:00:00")
+
+
+def has_clock(users: NDArray, times: NDArray) -> bool:
+    from recbole_guesr.evidence.trend import has_clock  # TEMPORARY
+
+    return has_clock(users, times)

@@ -1,0 +1,65 @@
+"""The one step in which the data decides each `auto`. Nothing after it changes a setting."""
+
+from logging import getLogger
+
+import numpy as np
+from recbole.config import Config
+
+from recbole_guesr.data.clock import has_clock
+from recbole_guesr.data.future import returning_users, split_by_time
+from recbole_guesr.data.splits import TRAIN, repeat_share
+from recbole_guesr.errors import UserError
+from recbole_guesr.host.layers import contract_of, is_stock
+from recbole_guesr.loaders.datasets import RowDataset
+from recbole_guesr.settings import defaults
+from recbole_guesr.settings.base import Statistics
+
+FEWEST_RETURNING = 100
+# The share of training rows that must be repeats for a seen item to be a candidate. The published cuts under
+# the per-user protocols hide seen items, and the one with most repeats has 6%.
+REPEATS_IN_FUTURE, REPEATS_BY_USER = 0.02, 0.1
+
+
+def resolve(config: Config, dataset: RowDataset) -> None:
+    """Replace each `auto`, from a dataset that is loaded but not yet built."""
+    settings = config.final_config_dict
+    users, items = (dataset.inter_feat[field].to_numpy() for field in (dataset.uid_field, dataset.iid_field))
+    if config["protocol"] in ("auto", "future"):
+        settings |= _protocol(config, users, dataset.checked_times())
+    # RecBole's own split comes too late, so there all rows count.
+    trained = slice(None) if is_stock(config) else dataset.raw_parts == TRAIN
+    is_future = config["protocol"] == "future"
+    if config["take_in_validation"] == "auto":
+        settings["take_in_validation"] = is_future
+    if config["exclude_seen"] == "auto":
+        share = repeat_share(users[trained], items[trained], dataset.checked_times()[trained])
+        settings["exclude_seen"] = share < (REPEATS_IN_FUTURE if is_future else REPEATS_BY_USER)
+        if not config["exclude_seen"]:
+            getLogger().info(
+                "%.0f%% of the training rows are repeats, so seen items are candidates.", 100 * share
+            )
+    lengths = np.bincount(users[trained])
+    rows, active = int(lengths.sum()), int(np.count_nonzero(lengths))
+    statistics = Statistics(dataset.user_num, dataset.item_num, rows - active, rows / active)
+    settings |= contract_of(config.model_class).settings.resolved(config, statistics)
+
+
+def _protocol(config: Config, users: np.ndarray, times: np.ndarray) -> dict[str, object]:
+    """`future` where it can be measured. Otherwise `loo`, unless the user asked for `future`."""
+    settings = defaults.read("protocol", "future")
+    settings |= {key: config[key] for key in settings if key in config}
+    order, asked_for = np.lexsort((times, users)), config["protocol"] == "future"
+    if not has_clock(users[order], times[order]):
+        reason = "the times are positions in a sequence, not real times"
+    elif (count := returning_users(users, split_by_time(times, **settings))) < (
+        1 if asked_for else FEWEST_RETURNING
+    ):
+        reason = f"only {count} users with an earlier row come back in the validation or test period"
+    else:
+        return settings | {"protocol": "future"}
+    if asked_for:
+        raise UserError(
+            f"protocol=future cannot measure {config['dataset']}: {reason}. Give other dates, or --protocol=loo."
+        )
+    getLogger().info("The protocol is loo and not future, because %s.", reason)
+    return {"protocol": "loo"}

@@ -1,0 +1,106 @@
+"""The rules that only count, and that a model has to beat."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import GeneralRecommender
+from recbole.utils import InputType, ModelType
+from torch import Tensor
+
+from recbole_guesr.data.interactions import Interactions
+from recbole_guesr.data.queries import Queries
+from recbole_guesr.data.splits import TRAIN
+from recbole_guesr.errors import UserError
+from recbole_guesr.evidence import baselines
+from recbole_guesr.loaders.datasets import RowDataset, queries_in
+from recbole_guesr.models.weightless import WeightlessTrainer
+from recbole_guesr.settings.base import Positive, Settings, Share, Size, Weight, read_settings
+
+Rule = Callable[[Queries], np.ndarray]
+
+
+class Counting(GeneralRecommender):
+    """Scores each query's whole history by a rule over the training rows."""
+
+    type = ModelType.TRADITIONAL
+    input_type = InputType.POINTWISE
+    trainer_class = WeightlessTrainer
+    other_parameter_name = ("trained",)
+
+    def __init__(self, config: Config, dataset: RowDataset) -> None:
+        if not isinstance(dataset, RowDataset):
+            raise UserError(f"{config['model']} needs one row per interaction.")
+        super().__init__(config, dataset)
+        self.split_rows, self.trained = dataset.split_rows, torch.from_numpy(dataset.parts == TRAIN)
+
+    def make_rule(self, rows: Interactions) -> Rule:
+        raise NotImplementedError
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        scores = self._rule(queries_in(interaction, self.USER_ID, self.split_rows))
+        return torch.from_numpy(scores).float().to(self.device)
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        return self.full_sort_predict(interaction).gather(1, interaction[self.ITEM_ID][:, None]).flatten()
+
+    def load_other_parameter(self, para: dict[str, Any] | None) -> None:
+        super().load_other_parameter(para)
+        vars(self).pop("_rule", None)
+
+    @cached_property
+    def _rule(self) -> Rule:
+        return self.make_rule(self.split_rows.rows[self.trained.cpu().numpy()])
+
+
+class RecentPop(Counting):
+    """What is popular now: each item's rows, decayed by their age."""
+
+    def make_rule(self, rows: Interactions) -> Rule:
+        popularity = baselines.recent_popularity(rows, self.n_items - 1)
+        return lambda queries: np.tile(popularity, (len(queries), 1))
+
+
+class OwnItems(Counting):
+    """A user's own items again, and then what is popular now."""
+
+    def make_rule(self, rows: Interactions) -> Rule:
+        return baselines.OwnItems(rows, self.n_items - 1).scores
+
+
+class PCTMSettings(Settings):
+    """The defaults are the published settings for Amazon Sports."""
+
+    window: Annotated[int, Field(ge=1, le=100)] = 10
+    """The farthest that a counted item stands after another."""
+    count_decay: Weight = 0.5
+    """An item d places after another counts d to the minus this."""
+    tau: Positive = 15_000.0
+    """The weight of the uniform prior, in rows."""
+    head: Size = 10
+    """How many of a history's newest rows share `recent_mass` of its weight. Older rows share the rest."""
+    recent_mass: Share = 0.8
+    history_decay: Share = 0.7
+    """Each row of the head weighs this much of the one after it."""
+    popularity_weight: float = 0.0
+    """The weight of an item's log popularity."""
+    max_length: Size = 50
+    """How many of a history's rows are read."""
+
+
+class PCTM(Counting):
+    """Smoothed transition counts, pooled over a history (Petrov et al., RecSys 2026)."""
+
+    settings_class: ClassVar[Any] = PCTMSettings
+
+    def __init__(self, config: Config, dataset: RowDataset) -> None:
+        super().__init__(config, dataset)
+        self.settings = read_settings(PCTMSettings, config)
+
+    def make_rule(self, rows: Interactions) -> Rule:
+        return baselines.PCTM(rows, self.n_items - 1, self.settings).scores

@@ -1,0 +1,92 @@
+"""What follows the last epoch, under any trainer: the evidence ranker, and taking in the validation rows."""
+
+from logging import getLogger
+from typing import Any
+
+from recbole.data import utils as data_utils
+from recbole.trainer import Trainer
+from recbole.utils import calculate_valid_score, init_seed
+
+from recbole_guesr import workers
+from recbole_guesr.data.splits import TEST
+from recbole_guesr.host.checkpoints import load_checkpoint
+from recbole_guesr.host.layers import ranks_all
+from recbole_guesr.loaders.datasets import RowDataset
+
+
+class FinishingTrainer(Trainer):
+    """Mixed in ahead of a model's own trainer."""
+
+    def fit(
+        self,
+        train_data: Any,
+        valid_data: Any = None,
+        verbose: bool = True,
+        saved: bool = True,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """Afterwards `model` and the checkpoint hold what is to be tested, which may be another object."""
+        uses_evidence = self.config["evidence"] is True
+        if uses_evidence:
+            self.model.reranker = None  # epochs are chosen on the model's own scores
+        score, result = super().fit(train_data, valid_data, verbose, saved, *args, **kwargs)
+        if valid_data is None or not (uses_evidence or self.config["take_in_validation"]):
+            return score, result
+        epochs = self.load_best() if saved else len(self.train_loss_dict)
+        # A resumed run may find a model with its ranker, and one that has taken in the validation rows.
+        if uses_evidence and self.model.reranker is None:
+            getLogger().info("Fitting the evidence ranker on the validation rows")
+            self.model.fit_ranker(train_data.dataset, valid_data.dataset)
+            self.model.reranker.ranker = workers.from_first(self.model.reranker.ranker)
+            result_now = self.evaluate(valid_data, load_best_model=False)
+            self.model.valid_result = result_now and {name: float(each) for name, each in result_now.items()}
+        if uses_evidence and self.model.valid_result:
+            result = self.best_valid_result = self.model.valid_result
+            score = calculate_valid_score(result, self.valid_metric)
+        if self.config["take_in_validation"]:
+            self.train_again(train_data.dataset.trained_on(train_data.dataset.parts < TEST), epochs)
+        if saved:
+            self._save_checkpoint(epochs - 1, verbose=False)
+        return score, result
+
+    def load_best(self) -> int:
+        """Put the checkpoint's model in `model`, on every worker. Returns its number of epochs."""
+        best = workers.from_first(None if workers.rank() else load_checkpoint(self.saved_model_file))
+        assert best is not None
+        self.model.load_state_dict(best["state_dict"])
+        self.model.load_other_parameter(best["other_parameter"])
+        return best["epoch"] + 1
+
+    def train_again(self, dataset: RowDataset, epochs: int) -> None:
+        """Replace `model` with one trained afresh on `dataset`, with the same ranker and new counts."""
+        config, earlier = self.config, self.model
+        getLogger().info("Training again on %s rows, for %d epochs", f"{len(dataset.inputs):,}", epochs)
+        init_seed(config["seed"], config["reproducibility"])
+        sampler, *_ = data_utils.create_samplers(config, dataset, [dataset] * 3)
+        loader = data_utils.get_dataloader(config, "train")(
+            config, dataset, sampler, shuffle=config["shuffle"]
+        )
+        trainer = type(self)(config, config.model_class(config, dataset).to(config["device"]))
+        trainer.epochs = epochs
+        try:
+            trainer.fit(loader, None, verbose=False, saved=False, show_progress=config["show_progress"])
+        finally:
+            trainer.tensorboard.close()
+        self.model, self.optimizer = trainer.model.eval(), trainer.optimizer
+        self.model.finished = getattr(earlier, "finished", True)
+        if config["evidence"] is True and earlier.reranker:
+            self.model.count_evidence(dataset, earlier.reranker.ranker)
+            self.model.valid_result = earlier.valid_result
+
+    def _full_sort_batch_eval(self, batched_data: Any) -> Any:
+        if self.config["evidence"] is not True or self.model.reranker is None:
+            return super()._full_sort_batch_eval(batched_data)
+        if not (self.eval_collector.takes_lists and ranks_all(self.config)):
+            return Trainer._full_sort_batch_eval(self, batched_data)
+        interaction, _, *relevant = batched_data
+        return (
+            interaction,
+            self.model.best_items(interaction.to(self.device), max(self.config["topk"])),
+            *relevant,
+        )

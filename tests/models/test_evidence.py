@@ -1,0 +1,116 @@
+"""The evidence ranker as a part of a model."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from recbole.utils.case_study import full_sort_topk
+
+from recbole_guesr import GUESR, UserError, register, train
+from recbole_guesr.training.run import run
+from tests.support import config_for, shop_rows, write_dataset
+
+SMALL = {"epochs": 2, "hidden_size": 16, "inner_size": 16, "show_progress": False}
+
+
+@pytest.fixture
+def shop(scratch_directory):
+    rows = shop_rows(repeats=0.4)
+    write_dataset([(user, item, 1, time) for user, item, time in rows.to_numpy()])
+    return rows
+
+
+@pytest.mark.parametrize("model", ["GUESR", "BPR", "NeuMF", "SASRec", "Pop", "UserKNN"])
+def test_evidence_lifts_any_ranking_model_to_the_repeat_rule(model, shop):
+    variants = ("no-evidence", None) if model == "GUESR" else (None, "evidence")
+    settings = {"protocol": "future", "epochs": 1, "MAX_ITEM_LIST_LENGTH": 4}
+    alone, lifted = (train(model, shop, variant=variant, **settings) for variant in variants)
+    assert lifted["test_result"]["ndcg@10"] > 1.2 * alone["test_result"]["ndcg@10"]
+    assert lifted["test_result"]["ndcg@10"] > 0.9 * lifted["baselines"]["OwnItems"]["ndcg@10"]
+
+
+@pytest.mark.parametrize("protocol", ["future", "loo"])
+def test_lists_full_scores_and_single_scores_give_one_order(protocol, shop):
+    done = run(config_for("GUESR", protocol=protocol, **SMALL))
+    model, loader = done.trainer.model, done.loaders[2]
+    rows = loader.rows(np.arange(20))
+    scores, lists = model.full_sort_predict(rows), model.best_items(rows, 10)
+    assert torch.equal(scores.topk(10).indices, lists.items)
+    assert torch.equal(full_sort_topk(loader.users[:20], model, loader, 10).indices, lists.items)
+    rows["item_id"] = lists.items[:, 3]
+    assert torch.equal(model.predict(rows), lists.scores[:, 3])
+
+
+def test_epochs_are_chosen_on_the_network_and_the_validation_figure_is_cross_fitted(shop):
+    done, alone = run(config_for("GUESR", **SMALL)), train("GUESR", "shop", variant="no-evidence", **SMALL)
+    assert done.record["valid_curve"] == alone["valid_curve"]
+    model, loader = done.trainer.model, done.loaders[1]
+    rows, ranker = loader.rows(np.flatnonzero(loader.users % 2 == 0)), model.reranker.ranker
+    before = model.full_sort_predict(rows)
+    ranker.weights[1] *= -1  # the fold that was fitted on these users
+    assert torch.equal(model.full_sort_predict(rows), before)
+    ranker.weights[1] *= -1
+    assert done.trainer.evaluate(loader, load_best_model=False) == done.record["best_valid_result"]
+
+
+def test_a_refit_keeps_the_ranker_and_counts_every_row(shop):
+    tested, refitted = (
+        torch.load(train("GUESR", "shop", protocol="future", refit=refit, **SMALL)["checkpoint"])[
+            "other_parameter"
+        ]["evidence"]
+        for refit in (False, True)
+    )
+    assert torch.equal(tested["ranker"]["weights"], refitted["ranker"]["weights"])
+    assert [each["counts"]["rows"].sum() for each in (tested, refitted)] == [0.9 * len(shop), len(shop)]
+
+
+@pytest.mark.parametrize("protocol", ["future", "loo"])
+def test_a_resumed_run_ends_as_an_unbroken_one(protocol, shop):
+    settings = SMALL | {"protocol": protocol, "epochs": 3}
+    train("GUESR", "shop", **settings | {"epochs": 2}, checkpoint_dir="broken")
+    resumed, unbroken = train(resume="broken", epochs=3), train("GUESR", "shop", **settings)
+    for key in ("best_valid_result", "test_result", "best_epoch"):
+        assert resumed[key] == unbroken[key]
+
+
+def test_recboles_own_functions_fit_the_ranker_and_open_it_again(shop, monkeypatch):
+    register()
+    from recbole.quick_start import load_data_and_model, run_recbole
+    from recbole.utils import get_trainer
+
+    monkeypatch.setattr(sys, "argv", ["script"])
+    monkeypatch.setattr("psutil.cpu_percent", lambda interval: 0.0)
+    record = train("GUESR", "shop", protocol="future", **SMALL)
+    result = run_recbole(model="GUESR", dataset="shop", config_dict=SMALL | {"protocol": "future"})
+    assert [result[key] == record[key] for key in ("best_valid_result", "test_result")] == [True, True]
+    config, model, *_, test_data = load_data_and_model(record["checkpoint"])
+    trainer = get_trainer(config["MODEL_TYPE"], config["model"])(config, model)
+    assert trainer.evaluate(test_data, load_best_model=False) == record["test_result"]
+
+
+def test_ids_only_reads_no_title_category_or_clock(shop):
+    items = pd.DataFrame({"item": [f"i{n}" for n in range(120)], "title": "Mug", "genres": ["a", "b"] * 60})
+    positions = shop.assign(time=shop.groupby("user").cumcount())
+    settings = SMALL | {"variant": "ids-only", "protocol": "loo", "exclude_seen": False}
+    full, bare = train("GUESR", shop, items=items, **settings), train("GUESR", positions, **settings)
+    assert full["test_result"] == bare["test_result"]
+
+
+@pytest.mark.parametrize("protocol", ["loo", "time", "random", "future"])
+def test_random_data_scores_at_chance(protocol):
+    random = np.random.default_rng(0)
+    columns = {"user": np.arange(600).repeat(10), "item": random.integers(100, size=6000)}
+    rows = pd.DataFrame(columns | {"time": random.integers(1_700_000_000, 1_730_000_000, 6000)})
+    record = train("GUESR", rows, protocol=protocol, exclude_seen=False, **SMALL)
+    for result in ("best_valid_result", "test_result"):
+        assert record[result]["recall@10"] == pytest.approx(0.1, abs=0.045)
+
+
+def test_scores_of_ones_own_and_recboles_protocol_get_no_evidence(shop):
+    own = type("Own", (GUESR,), {"full_sort_predict": lambda self, rows: GUESR.full_sort_predict(self, rows)})
+    runs = [train(own, "shop", **SMALL), train("GUESR", "shop", protocol="recbole", **SMALL)]
+    assert [record["settings"]["evidence"] for record in runs] == [False, False]
+    with pytest.raises(UserError, match="Evidence needs a ranking protocol"):
+        train("BPR", "shop", variant="evidence", protocol="recbole")
