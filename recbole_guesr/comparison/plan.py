@@ -170,8 +170,9 @@ def _class_name(model: str | type) -> str:
 
 def _on_one_split(entrants: list[Entrant]) -> list[Entrant]:
     configs = [_checked(entrant) for entrant in entrants]
-    if {config["protocol"] for config in configs} == {"ratings", "loo"}:
-        entrants = [Entrant(label, {"protocol": "loo"} | given) for label, given in entrants]
+    if {config["protocol"] for config in configs} in ({"ratings", "loo"}, {"ratings", "auto"}):
+        ranking = next(config["protocol"] for config in configs if config["protocol"] != "ratings")
+        entrants = [Entrant(label, {"protocol": ranking} | given) for label, given in entrants]
         configs = [_checked(entrant) for entrant in entrants]
     first = configs[0]
     for entrant, config in zip(entrants, configs, strict=True):

@@ -14,7 +14,7 @@ from recbole_guesr.settings.literals import parse_value
 
 TABLE_KEYS = ("items", *(option.name for option in fields(TableOptions)))
 _SWITCHES = {option.name for option in fields(TableOptions) if option.default is False}
-_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +52,7 @@ def open_source(given: Mapping[str, Any]) -> Table:
 
     tables = {key: given[key] for key in ("dataset", "items") if given.get(key) is not None}
     options = {
-        key: parse_value(key, given[key]) if key in _SWITCHES else str(given[key])
+        key: parse_value(key, given[key]) if key in _SWITCHES else given[key]
         for key in TABLE_KEYS[1:]
         if given.get(key) is not None
     }

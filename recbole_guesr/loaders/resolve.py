@@ -54,7 +54,7 @@ def _protocol(config: Config, users: np.ndarray, times: np.ndarray) -> dict[str,
     elif (count := returning_users(users, split_by_time(times, **settings))) < (
         1 if asked_for else FEWEST_RETURNING
     ):
-        reason = f"only {count} users with an earlier row come back in the validation or test period"
+        reason = f"only {count} users with an earlier row come back in a held-out period"
     else:
         return settings | {"protocol": "future"}
     if asked_for:
