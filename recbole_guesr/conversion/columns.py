@@ -117,7 +117,7 @@ def load_columns(source: Source, roles: dict[str, Role], options: TableOptions) 
     fails = cells.pop("fails").rows_with(["yes"]) if options.where else np.zeros(len(rows), bool)
     blank = np.logical_and.reduce([column.rows_with([""]) for column in cells.values()])
     if time_batches and blank.any():
-        blank &= np.concatenate([_unpacked(batch) == "" for batch in time_batches])
+        blank &= np.concatenate([as_array(batch.split("\0")) == "" for batch in time_batches])
     kept, notes = ~blank, []
     for reason, unfit in _unfit_rows(cells, layout, fails).items():
         if len(dropped := rows[kept & unfit]):
@@ -154,11 +154,7 @@ def _as_ids(column: Column) -> Column:
 
 def _packed(cells: list[str]) -> str:
     """A batch of times takes the least memory as one string."""
-    return "\0".join(cell.replace("\0", "?") for cell in cells)
-
-
-def _unpacked(batch: str) -> NDArray:
-    return as_array(batch.split("\0"))
+    return "\0".join([cell.strip().replace("\0", "?") for cell in cells])
 
 
 def _joined(batches: list[str], kept: NDArray) -> NDArray:
@@ -166,8 +162,8 @@ def _joined(batches: list[str], kept: NDArray) -> NDArray:
     joined = np.empty(kept.sum(), np.dtypes.StringDType())
     end, room = len(kept), len(joined)
     while batches:
-        batch = _unpacked(batches.pop())
-        cells = batch[kept[end - len(batch) : end]]
+        batch = batches.pop().encode(errors="replace").decode().split("\0")
+        cells = list(compress(batch, kept[end - len(batch) : end].tolist()))
         joined[room - len(cells) : room] = cells
         end, room = end - len(batch), room - len(cells)
     return joined

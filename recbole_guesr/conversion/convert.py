@@ -112,7 +112,9 @@ def _inter_lines(data: Data) -> Iterator[str]:
     yield _lines([["user_id:token", "item_id:token", *rating, "timestamp:float"]])
     for start in range(0, len(rows), BATCH_ROWS):
         batch = rows[np.arange(start, min(start + BATCH_ROWS, len(rows)))]
-        numbers = (map(str, column.tolist()) for column in (batch.ratings, batch.times) if column is not None)
+        numbers = (
+            map(repr, column.tolist()) for column in (batch.ratings, batch.times) if column is not None
+        )
         yield _lines(zip(users[batch.users], items[batch.items], *numbers, strict=True))
 
 
