@@ -70,7 +70,8 @@ def find_model(model: str | type) -> type:
 def is_own(model_class: type) -> bool:
     """Whether this is a user's class, which its name alone does not find."""
     shipped = model_class.__module__.startswith(("recbole.model.", "recbole_guesr."))
-    return not shipped or model_class.__name__ not in model_names()
+    name = model_class.__name__
+    return not (shipped and name in model_names() and _named(name) is model_class)
 
 
 def name_for(model_class: type, variants: Sequence[str]) -> ModelName:

@@ -1,5 +1,6 @@
 """The enhancement module (section 5.4 of the GUESR paper): the GIRG contrastive loss for any backbone."""
 
+import sys
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,7 +32,7 @@ def enhance(backbone: type, name: str | None = None, *, item_embedding: str = "i
     name = name or f"E{backbone.__name__}"
     members = {
         "__doc__": f"{backbone.__name__}, trained together with the GIRG contrastive loss.",
-        "__module__": backbone.__module__,
+        "__module__": sys._getframe(1).f_globals.get("__name__"),  # the caller's, as for a class statement
         "item_embedding_path": item_embedding,
     }
     return type(name, (Enhanced, backbone), members)

@@ -37,6 +37,7 @@ class PackedBase(SequentialRecommender):
 
     def __init__(self, config: Config, dataset: Any) -> None:
         _refuse_padded_overrides(type(self))
+        _refuse_predict_alone(type(self))
         super().__init__(config, dataset)
         self.precision, self.loss_type = config["precision"], config["loss_type"]
         self._item_vectors: Tensor | None = None
@@ -154,4 +155,14 @@ def _refuse_padded_overrides(model_class: type) -> None:
                 f"{base.__name__} overrides {overridden[0]}, which packed training never calls. Override "
                 "packed_states(self, inputs, segments) to change the encoder, or embed_items to change the "
                 "items' vectors. A subclass of RecBole's model also trains without the one-pass variant."
+            )
+
+
+def _refuse_predict_alone(model_class: type) -> None:
+    for base in model_class.__mro__:
+        if "full_sort_predict" in vars(base) and not vars(base).get("passes_scores_on"):
+            return
+        if "predict" in vars(base) and "full_sort_predict" not in vars(base):
+            raise UserError(
+                f"{base.__name__} overrides predict, but lists come from full_sort_predict. Override both."
             )

@@ -1,8 +1,9 @@
 """Refuse wrong settings before any long work."""
 
 import inspect
-from collections.abc import Iterator
-from types import CodeType
+import sys
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType
 from typing import Any
 
 from recbole.config import Config
@@ -52,28 +53,51 @@ def known_keys(config: Config) -> set[str]:
     """Keys with a default, RecBole's general keys, declared keys, and those that a model's code may read."""
     known = {*config.internal_config_dict, *_UNLISTED_KEYS, *GeneralSettings.model_fields}
     known |= contract_of(config.model_class).settings.keys
-    for base in config.model_class.__mro__:
-        # Our own classes declare every key. RecBole's and most users' declare none.
-        if issubclass(base, AbstractRecommender) and not base.__module__.startswith("recbole_guesr."):
-            known.update(_words_in(base, base.__module__.partition(".")[0], set()))
-    return known
+    bases = [base for base in config.model_class.__mro__ if issubclass(base, AbstractRecommender)]
+    return known | set(_words_in(config.model_class, {_package(base.__module__) for base in bases}, {}))
 
 
-def _words_in(part: Any, package: str, visited: set[int]) -> Iterator[str]:
-    """The one-word strings in a class or function, and in the helpers of the same package that it names."""
-    part = part.fget if isinstance(part, property) else part
-    if isinstance(part, staticmethod | classmethod) or inspect.isfunction(part):
-        part = inspect.unwrap(part)  # type: ignore[arg-type]
-    is_code = inspect.isclass(part) or inspect.isfunction(part)
-    if not is_code or id(part) in visited or str(part.__module__).partition(".")[0] != package:
-        return
-    visited.add(id(part))
-    helpers = list(vars(part).values())
-    for code in _nested(part.__code__) if inspect.isfunction(part) else ():
-        yield from (word for word in code.co_consts if isinstance(word, str) and word.isidentifier())
-        helpers += [part.__globals__.get(name) for name in code.co_names]
-    for helper in helpers:
-        yield from _words_in(helper, package, visited)
+def _words_in(part: Any, packages: set[str], visited: dict[int, Any]) -> Iterator[str]:
+    """The one-word strings in a piece of code, and in the helpers and constants that it names."""
+    if isinstance(part, str) and part.isidentifier():
+        yield part
+    elif id(part) not in visited:
+        visited[id(part)] = part
+        for inner in _inside(part, packages):
+            yield from _words_in(inner, packages, visited)
+
+
+def _inside(part: Any, packages: set[str]) -> Iterable[Any]:
+    if isinstance(part, tuple | frozenset):
+        return part
+    if isinstance(part, property):
+        return [part.fget]
+    if isinstance(part, type):
+        members = vars(part).items() if _may_read_keys(part.__module__, packages) else ()
+        return [*part.__bases__, *(each for name, each in members if callable(each) or name[:2] != "__")]
+    if not isinstance(part, FunctionType | staticmethod | classmethod):
+        return ()
+    function = inspect.unwrap(part)  # type: ignore[arg-type]
+    if not (isinstance(function, FunctionType) and _may_read_keys(function.__module__, packages)):
+        return ()
+    codes = _nested(function.__code__)
+    names = [name for code in codes for name in code.co_names]
+    named = [function.__globals__.get(name) for name in names]
+    modules = [each for each in named if inspect.ismodule(each) and _may_read_keys(each.__name__, packages)]
+    named += [vars(module).get(name) for module in modules for name in names]
+    return [*named, *(code.co_consts for code in codes)]
+
+
+def _may_read_keys(module: str, packages: set[str]) -> bool:
+    """True of the model's `packages` and of a user's loose files. Our own classes declare every key."""
+    package = _package(module)
+    file = str(getattr(sys.modules.get(package), "__file__", ""))
+    is_library = package in sys.stdlib_module_names or "site-packages" in file or "dist-packages" in file
+    return package != "recbole_guesr" and (package in packages or not is_library)
+
+
+def _package(module: str) -> str:
+    return str(module).partition(".")[0]
 
 
 def _nested(code: CodeType) -> list[CodeType]:

@@ -11,7 +11,9 @@ from recbole.model import general_recommender, sequential_recommender
 from recbole.utils import utils
 from torch import nn
 
-from recbole_guesr import GUESR, PackedRecommender, Settings, UserError, load, register, train
+from recbole_guesr import GUESR, PackedRecommender, Settings, UserError, enhance, load, register, train
+from recbole_guesr.models.baselines import one_pass
+from recbole_guesr.training.configuration import as_written
 from tests.support import config_for, loaders_for, rows_of, walks, write_dataset
 
 QUICK = {"epochs": 1, "MAX_ITEM_LIST_LENGTH": 6, "show_progress": False}
@@ -56,6 +58,25 @@ def test_an_override_that_packed_training_would_skip_is_refused(base, variant, m
     mine = type("Mine", (base,), {method: lambda *_: None})
     with pytest.raises(UserError, match=f"Mine overrides {method}.*Override packed_states"):
         train(mine, "shop", variant=variant, **QUICK)
+
+
+@pytest.mark.parametrize(("base", "variant"), [*BASES, (sequential_recommender.SASRec, "one-pass+evidence")])
+def test_a_predict_that_no_list_would_use_is_refused(base, variant):
+    mine = type("Mine", (base,), {"predict": lambda *_: None})
+    with pytest.raises(UserError, match="Mine overrides predict, but lists come from full_sort_predict"):
+        train(mine, "shop", variant=variant, **QUICK)
+
+
+@pytest.mark.parametrize("loss", [nn.MultiMarginLoss(), nn.CrossEntropyLoss(label_smoothing=0.1)])
+@pytest.mark.parametrize(("base", "variant"), BASES[1:])
+def test_a_loss_function_that_packed_training_would_skip_is_refused(base, variant, loss):
+    class Mine(base):
+        def __init__(self, config, dataset):
+            super().__init__(config, dataset)
+            self.loss_fct = loss
+
+    with pytest.raises(UserError, match="Mine changes loss_fct"):
+        train(Mine, "shop", variant=variant, **QUICK)
 
 
 def test_an_overridden_forward_runs_without_the_variant():
@@ -119,6 +140,19 @@ def test_a_class_is_known_by_itself_and_not_by_its_name():
         config_for("Latest")
 
 
+def test_a_class_that_shares_a_shipped_name_is_written_down_by_its_path():
+    register()
+    named = enhance(sequential_recommender.SASRec, "GRU4Rec")
+    classes = [named, one_pass.SASRec, general_recommender.Pop, sequential_recommender.SASRec]
+    assert [as_written({"model": each})["model"] for each in classes] == [
+        f"{__name__}.GRU4Rec",
+        "recbole_guesr.models.baselines.one_pass.SASRec",
+        "recbole.model.general_recommender.pop.Pop",
+        "SASRec",
+    ]
+    assert config_for(named)["n_heads"] == 2
+
+
 def test_recboles_loader_never_opens_a_users_file_as_the_stock_class(monkeypatch):
     register()
     mine = type("BPR", (general_recommender.BPR,), {})
@@ -160,6 +194,22 @@ def test_keys_that_helpers_read_are_accepted_and_torchs_words_are_not():
     for model in (Mine, "BPR", "GUESR"):
         with pytest.raises(UserError, match="Unknown setting 'training'"):
             config_for(model, training=False)
+
+
+def test_keys_of_a_mixin_a_constant_and_another_file_are_accepted(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    Path("key_tools.py").write_text("def read(config): return config['in_other_file']")
+    Path("key_model.py").write_text(
+        "import key_tools\n"
+        "from recbole.model.general_recommender import BPR\n"
+        "KEY = 'in_constant'\n"
+        "class Mixin:\n"
+        "    def read(self, c): return [c[KEY], key_tools.read(c), *(c[k] for k in ('in_tuple', 'other'))]\n"
+        "class Mine(Mixin, BPR): pass\n"
+    )
+    given = {"in_other_file": 1, "in_constant": 2, "in_tuple": 3}
+    config = config_for("key_model.Mine", **given)
+    assert {key: config[key] for key in given} == given
 
 
 def test_declared_keys_get_their_default_and_range_beside_those_of_the_bases():

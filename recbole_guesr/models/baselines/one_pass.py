@@ -11,6 +11,7 @@ from recbole.model import sequential_recommender as stock
 from torch import Tensor, nn
 
 from recbole_guesr.errors import UserError
+from recbole_guesr.loaders.batches import PackedBatch
 from recbole_guesr.loaders.packed import PackedSettings
 from recbole_guesr.models.packed import PackedBase
 from recbole_guesr.sequence.packing import Segments
@@ -20,17 +21,26 @@ class OnePassSettings(PackedSettings):
     variant_folder = "OnePass"
 
 
-class SASRec(PackedBase, stock.SASRec):
+class OnePass(PackedBase):
     settings_class: ClassVar[Any] = OnePassSettings
 
+    def _packed_loss(self, batch: PackedBatch) -> Tensor:
+        loss: Any = self.loss_fct
+        if type(loss) is not nn.CrossEntropyLoss or loss.weight is not None or loss.label_smoothing:
+            raise UserError(
+                f"{type(self).__name__} changes loss_fct, which one-pass training never calls. Override "
+                "calculate_loss and add your terms to super()'s, or train it without the one-pass variant."
+            )
+        return super()._packed_loss(batch)
+
+
+class SASRec(OnePass, stock.SASRec):
     def packed_states(self, inputs: Tensor, segments: Segments) -> Tensor:
         hidden = self.dropout(self.LayerNorm(inputs + self.position_embedding(segments.positions)))
         return self.trm_encoder(hidden, segments.mask[:, None])[-1]
 
 
-class GRU4Rec(PackedBase, stock.GRU4Rec):
-    settings_class: ClassVar[Any] = OnePassSettings
-
+class GRU4Rec(OnePass, stock.GRU4Rec):
     def packed_states(self, inputs: Tensor, segments: Segments) -> Tensor:
         if type(self.gru_layers) is not nn.GRU or self.gru_layers.bidirectional:
             raise UserError(f"{type(self).__name__} has other gru_layers, so it must override packed_states.")
