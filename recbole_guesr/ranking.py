@@ -76,7 +76,7 @@ class Filter:
         return Lists(values, self.allowed[places])
 
     def best_of(self, candidates: Tensor, scores: Tensor, k: int) -> Lists:
-        """The top k of each query's own `candidates`, which ascend, by their `scores`. Both [n, m]."""
+        """The top k of each query's own `candidates` by their `scores`, ties in that order. Both [n, m]."""
         items = candidates.numpy()
         barred = np.isin(items, self.excluded)
         if self.hidden is not None:

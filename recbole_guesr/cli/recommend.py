@@ -24,6 +24,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     query.add_argument("--similar_to", **ids, help="the items most like each of these")
     parser.add_argument("--k", type=int, help="the length of each list (default: 10)")
     parser.add_argument(
+        "--at", type=_moment, metavar="TIME", help="when the lists are asked for (default: the data's end)"
+    )
+    parser.add_argument(
         "--exclude_seen", type=str.lower, choices=("true", "false"), help="default: as trained"
     )
     for name, effect in {"allow": "recommend only these items", "exclude": "never these items"}.items():
@@ -44,8 +47,8 @@ def run(options: Namespace) -> None:
 
     if options.output and options.output.suffix.lower() not in WRITERS:
         raise UserError(f"--output={options.output}: its name should end in {', '.join(WRITERS)}.")
-    if options.similar_to is not None and options.exclude_seen:
-        raise UserError("--exclude_seen does not apply to --similar_to.")
+    if options.similar_to is not None and (unused := _given(options, "exclude_seen", "at")):
+        raise UserError(f"--{next(iter(unused))} does not apply to --similar_to.")
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
@@ -65,7 +68,7 @@ def run(options: Namespace) -> None:
 def _ask(model: Any, options: Namespace) -> Iterable[Any]:
     from recbole_guesr.serving.list_files import read_ids
 
-    rules = _given(options, "k", "allow", "exclude")
+    rules = _given(options, "k", "at", "allow", "exclude")
     for name in ("allow", "exclude"):
         for path in getattr(options, f"{name}_file") or ():
             rules[name] = rules.get(name, []) + read_ids(path, set(model.item_ids))
@@ -80,6 +83,14 @@ def _ask(model: Any, options: Namespace) -> Iterable[Any]:
 
 def _given(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def _moment(text: str) -> str | float:
+    """A number in the data's own unit, or else a date."""
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return text
 
 
 def _split_ids(text: str) -> list[str]:

@@ -1,19 +1,19 @@
 """The counts and their ranker as a model holds them, in evaluation and in a model file alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from recbole_guesr.evidence.counts import Counts
-from recbole_guesr.evidence.queries import Hidden
-from recbole_guesr.evidence.ranker import Ranker
-from recbole_guesr.evidence.scoring import Evidence
 from torch import Tensor
 
 from recbole_guesr.data.interactions import Catalogue, Interactions
 from recbole_guesr.data.queries import Queries
+from recbole_guesr.evidence.counts import Counts
+from recbole_guesr.evidence.queries import Hidden
+from recbole_guesr.evidence.ranker import Ranker
+from recbole_guesr.evidence.scoring import Evidence
 from recbole_guesr.ranking import Lists
 from recbole_guesr.sequence.scoring import score_catalogue
 
@@ -67,12 +67,28 @@ class Reranker:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Reranker":
-        return cls(
+        """ValueError if the parts do not fit each other: the kernels check no index."""
+        reranker = cls(
             Counts.from_arrays({name: each.cpu().numpy() for name, each in stored["counts"].items()}),
             Ranker(**{name: each.cpu() for name, each in stored["ranker"].items()}),
             Hidden(stored["exclude_seen"], stored["hidden"].cpu().numpy()),
             None if stored["vectors"] is None else stored["vectors"].cpu(),
         )
+        counts, hidden, vectors = reranker.counts, reranker.hidden.items, reranker.vectors
+        if not (
+            counts.rows.shape == counts.repeats.shape == hidden.shape
+            and hidden.dtype == bool
+            and counts.period > 0
+            and (vectors is None or len(vectors) == len(hidden))
+            and [each.shape for each in reranker.ranker] == [each.shape for each in Ranker.plain()]
+            and all(each.isfinite().all() for each in reranker.ranker)
+        ):
+            raise ValueError("the parts of its evidence do not fit each other")
+        return reranker
+
+    def hiding_seen(self, seen: bool) -> "Reranker":
+        """The same, but that a history's own items are hidden, or are candidates."""
+        return replace(self, hidden=self.hidden._replace(seen=seen))
 
     def base_by_vectors(self, queries: Tensor) -> NDArray:
         """The scores of a model that asks with vectors. [interests, n, d] -> [n, items]."""

@@ -11,11 +11,12 @@ from torch import Tensor
 
 from recbole_guesr.conversion.source import Table
 from recbole_guesr.data.interactions import Data
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.errors import UserError
-from recbole_guesr.evidence.stored import ENTRY
 from recbole_guesr.host.config import build_config
 from recbole_guesr.models.packed import PackedBase
 from recbole_guesr.models.registry import register
+from recbole_guesr.sequence.scoring import score_catalogue
 
 # The file's rows are read and filtered already, and they are scored on the CPU.
 _NOT_RESTORED = (
@@ -43,10 +44,8 @@ class Restored:
         register()
         given = {key: value for key, value in settings.items() if key not in _NOT_RESTORED}
         given |= {"model": model_class, "dataset": Table(settings["dataset"], data, {}), "use_gpu": False}
-        given |= {
-            "protocol": "loo",
-            "evidence": False,
-        }  # the rows keep their order, and serving adds the evidence
+        # The rows keep their order, and serving adds the evidence.
+        given |= {"protocol": "loo", "evidence": False}
         config = build_config(given | {"attribute_field": settings["attribute_field"] and "auto"})
         dataset = data_utils.create_dataset(config).build()[0].trained_on(trained)
         numbered = dataset.interactions.user_ids, dataset.catalogue.ids[: dataset.item_num - 1]
@@ -58,19 +57,22 @@ class Restored:
             self.model.load_state_dict(weights)
         except RuntimeError as error:
             raise UserError(f"The file's weights do not fit {model_class.__name__}: {error}") from error
-        self.model.load_other_parameter(other | {ENTRY: None})
+        self.model.load_other_parameter(other)
         self.model.eval()
         self.max_length = config["MAX_ITEM_LIST_LENGTH"] or 1
 
     @torch.no_grad()
-    def scores(self, users: Tensor, sequences: Tensor, lengths: Tensor) -> Tensor:
-        """User 0 is anyone new. [n], [n, length], [n] -> [n, items]."""
+    def scores(self, queries: Queries, vectors: Tensor | None) -> Tensor:
+        """With the evidence's item `vectors`, a model that asks with vectors scores those. -> [n, items]."""
+        users, sequences, lengths = map(torch.from_numpy, (queries.users, *queries.padded(self.max_length)))
         model, batch = self.model, {self.model.USER_ID: users}
         if model.type == ModelType.SEQUENTIAL:
             padded = torch.nn.functional.pad(sequences, (0, self.max_length - sequences.shape[1]))
             batch |= {model.ITEM_SEQ: padded, model.ITEM_SEQ_LEN: lengths}
         elif not users.all():
             raise UserError(f"{type(model).__name__} scores known users only, and no new history.")
+        if vectors is not None and model.scores_by_queries:
+            return score_catalogue(model.queries(Interaction(batch)).float(), vectors)
         return model.full_sort_predict(Interaction(batch)).view(len(users), -1)
 
     def item_vectors(self) -> Tensor:

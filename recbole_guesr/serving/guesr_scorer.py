@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.scoring import score_catalogue, to_queries
 from recbole_guesr.serving.model_file import ModelFile
-from recbole_guesr.serving.queries import Queries
 
 if TYPE_CHECKING:
     from recbole_guesr.sequence.screening import Screen
@@ -38,18 +38,24 @@ class GUESRScorer(Cosines):
         with torch.random.fork_rng(devices=[]):
             self.network = InterestNetwork(**state["arguments"]).eval()
         self.network.load_state_dict(state["network"], assign=True)
-        self.item_vectors, self.user_vectors = state["items"], state["users"]
+        self.inputs, self.user_vectors = state["items"], state["users"]
+        self.item_vectors = file.reranker.vectors if file.reranker else self.inputs
         self.max_length = state["max_length"]
-        if (len(self.user_vectors), len(self.item_vectors)) != (
+        sizes = len(self.user_vectors), len(self.inputs), *self.item_vectors.shape
+        if sizes != (
             len(file.user_ids) + 1,
+            file.n_with_rows + 1,
             len(file.item_ids) + 1,
+            self.inputs.shape[1],
         ):
             raise ValueError("its vectors do not fit its ids")
 
     @torch.no_grad()
     def encode(self, queries: Queries) -> tuple[Tensor, Tensor]:
         """Each query's interests and user vector. -> [interests, n, d], [n, d]."""
-        interests = self.network(self.item_vectors, *queries.padded(self.max_length))
+        sequences, lengths = map(torch.from_numpy, queries.padded(self.max_length))
+        inputs = self.inputs if sequences.max() < len(self.inputs) else self._all_inputs
+        interests = self.network(inputs, sequences, lengths)
         return interests, self.user_vectors[torch.from_numpy(queries.users)]
 
     def scores(self, queries: Queries) -> Tensor:
@@ -59,6 +65,11 @@ class GUESRScorer(Cosines):
     def screened(self, queries: Queries, rules: Filter, k: int) -> Lists:
         """The exact top k, without an exact score for every item."""
         return self._screen.best(to_queries(*self.encode(queries)), rules, k)
+
+    @cached_property
+    def _all_inputs(self) -> Tensor:
+        """With the vectors that the evidence guessed for the items that have no row."""
+        return torch.cat([self.inputs, self.item_vectors[len(self.inputs) :]])
 
     @cached_property
     def _screen(self) -> "Screen":

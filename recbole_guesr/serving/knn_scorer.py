@@ -7,11 +7,11 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.neighbours.matrix import rating_matrix, squared_norms, with_values
 from recbole_guesr.neighbours.predictors import ItemRanker
 from recbole_guesr.neighbours.settings import RankSettings
 from recbole_guesr.serving.model_file import ModelFile
-from recbole_guesr.serving.queries import Queries
 
 
 class KNNScorer:

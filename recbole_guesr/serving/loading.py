@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from recbole_guesr.serving.guesr_scorer import GUESRScorer
 from recbole_guesr.serving.ids import whole_number
 from recbole_guesr.serving.model_file import ModelFile, Paths, choose_file, read_model_file
 from recbole_guesr.serving.own_scorer import OwnScorer
-from recbole_guesr.serving.recommender import Recommender, Scorer, Search
+from recbole_guesr.serving.recommender import Recommender
+from recbole_guesr.serving.search import Scorer, Search
 from recbole_guesr.settings.imports import import_class
 
 DEFAULT_PROBES = 128
@@ -26,7 +28,7 @@ def load(
         path: the file. Of a folder's files, or of a list, the newest finished model is taken, and named on
             stderr. Large arrays are mapped from the file, so replace it by renaming, never by overwriting.
         index: "exact", or "approximate" for an index of GUESR's items, which is faster on a large
-            catalogue and may miss items.
+            catalogue and may miss items. A model with evidence warns, and is searched exactly.
         probes: the number of cells that the approximate index searches, 128 by default.
         model_class: your own subclass, or its import path, where the file was trained with one.
 
@@ -46,10 +48,10 @@ def load(
         standard = None if file.model["family"] == "own" else _standard_scorer(file)
     except UserError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError, zlib.error) as error:
         raise UserError(f"{path} is damaged, or not a model file of this release: {error!r:.200}.") from error
     scorer = standard or OwnScorer(file, chosen)  # an error in the user's own code keeps its traceback
-    return Recommender(file, scorer, _approximate(scorer, probes) if index == "approximate" else None)
+    return Recommender(file, scorer, _approximate(file, scorer, probes) if index == "approximate" else None)
 
 
 def _check_class(path: Path, file: ModelFile, given: Any) -> None:
@@ -75,10 +77,17 @@ def _standard_scorer(file: ModelFile) -> Scorer:
     raise ValueError(f"unknown family {file.model['family']}")
 
 
-def _approximate(scorer: Scorer, probes: int) -> Search | None:
+def _approximate(file: ModelFile, scorer: Scorer, probes: int) -> Search | None:
     if not isinstance(scorer, GUESRScorer):
         raise UserError("Only GUESR has an approximate index. Leave index at exact for this model.")
     if len(scorer.item_vectors) < FEWEST_INDEXED:
+        return None
+    if file.reranker:
+        warnings.warn(
+            "The search is exact, because this model's evidence ranker needs every item's score. The "
+            "approximate index serves a model that was trained with --evidence=false.",
+            stacklevel=3,
+        )
         return None
     if sys.platform == "darwin":
         warnings.warn("The search is exact, because faiss can crash beside torch on macOS.", stacklevel=3)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -20,7 +20,10 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.migration import migrated, migrated_section
 from recbole_guesr.serving.archive import StandIn, read_archive
 
-SECTION = "model_file"
+if TYPE_CHECKING:
+    from recbole_guesr.evidence.stored import Reranker
+
+SECTION, EVIDENCE = "model_file", "evidence"
 # docs/serving.md describes the format. To raise this, add a step to `migrated_section`.
 FORMAT_VERSION = 2
 _SERVED = "Files of GUESR, UserKNN, KMeansCF, PCAGAKM and GACF can recommend."
@@ -56,19 +59,24 @@ class ModelFile:
     """User and item n have the ids `user_ids[n - 1]` and `item_ids[n - 1]`; number 0 is padding.
 
     Attributes:
-        histories: every row's item. `trained` says which of them the model was trained on.
+        n_with_rows: how many of the items have a row. Only a file with evidence has others, after those.
+        histories, times: every row's item and time. `trained` says which rows the model was trained on.
         filtered_out: the items of each user's rows that a filter dropped.
         model: what the model's `serving_state` gave.
+        reranker: the evidence, or None.
         settings, weights, other: the checkpoint's config, state dict and other parameters.
         section: every entry, as it is stored.
     """
 
     user_ids: list[str]
     item_ids: list[str]
+    n_with_rows: int
     histories: Histories
+    times: np.ndarray | None
     trained: np.ndarray
     filtered_out: Histories
     model: dict[str, Any]
+    reranker: "Reranker | None"
     settings: dict[str, Any]
     weights: dict[str, Tensor]
     other: dict[str, Any]
@@ -81,27 +89,35 @@ class ModelFile:
                 and offsets[0] == 0
                 and offsets[-1] == len(items)
                 and (np.diff(offsets) >= 0).all()
-                and 0 < items.min(initial=1) <= items.max(initial=1) <= len(self.item_ids)
+                and 0 < items.min(initial=1) <= items.max(initial=1) <= self.n_with_rows
                 and len(self.trained) == len(self.histories.items)
+                and (self.times is None or self.times.shape == self.trained.shape)
             ):
                 raise ValueError("its histories do not fit its ids")
+        if self.reranker and len(self.reranker.counts.rows) != len(self.item_ids) + 1:
+            raise ValueError("its evidence does not fit its ids")
+
+    def rows(self) -> Interactions:
+        items, offsets = self.histories
+        users = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+        times = np.arange(len(items)) if self.times is None else self.times
+        ratings = _array(self.section["history_ratings"])
+        return Interactions(self.user_ids, users, items.astype(np.int64), times, ratings)
 
     def data(self) -> Data:
         """The rows and the catalogue. Plain lists need neither, so they are unpacked only here."""
-        items, offsets = self.histories
-        packed, times, ratings = (
-            None if self.section[name] is None else self.section[name].numpy()
-            for name in ("catalogue", "history_times", "history_ratings")
-        )
-        added, titles, categories = [], [""] * len(self.item_ids), [()] * len(self.item_ids)
-        if packed is not None:
-            added, titles, categories = json.loads(zlib.decompress(packed))
-        users = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
-        times = np.arange(len(items)) if times is None else times
-        return Data(
-            Interactions(self.user_ids, users, items.astype(np.int64), times, ratings),
-            Catalogue(self.item_ids + added, titles, list(map(tuple, categories))),
-        )
+        ids = self.item_ids[: self.n_with_rows]
+        added, titles, categories = _described(self.section) or ([], [""] * len(ids), [()] * len(ids))
+        return Data(self.rows(), Catalogue(ids + added, titles, list(map(tuple, categories))))
+
+
+def _array(tensor: Tensor | None) -> np.ndarray | None:
+    return None if tensor is None else tensor.numpy()
+
+
+def _described(section: dict[str, Any]) -> Any:
+    """The ids of the items without rows, every item's title, and its categories; None in a format 1 file."""
+    return None if section["catalogue"] is None else json.loads(zlib.decompress(section["catalogue"].numpy()))
 
 
 def read_model_file(path: Path) -> ModelFile:
@@ -112,16 +128,26 @@ def read_model_file(path: Path) -> ModelFile:
             "going. `recbole-guesr train --resume=FOLDER` finishes a stopped run.",
             stacklevel=3,
         )
+    other, item_ids, reranker = checkpoint["other_parameter"], json.loads(section["item_ids"]), None
+    if other.get(EVIDENCE) is not None:
+        with warnings.catch_warnings():  # importing scipy adds filters
+            from recbole_guesr.evidence.stored import Reranker  # imports numba
+
+        reranker = Reranker.from_stored(other[EVIDENCE])
+    added = _described(section)[0] if reranker and len(reranker.counts.rows) > len(item_ids) + 1 else []
     return ModelFile(
         user_ids=json.loads(section["user_ids"]),
-        item_ids=json.loads(section["item_ids"]),
+        item_ids=item_ids + added,
+        n_with_rows=len(item_ids),
+        times=_array(section["history_times"]),
+        reranker=reranker,
         histories=Histories(section["history_items"].numpy(), section["history_offsets"].numpy()),
         trained=section["history_trained"].numpy(),
         filtered_out=Histories(section["filtered_items"].numpy(), section["filtered_offsets"].numpy()),
         model=section["model"],
         settings=checkpoint["config"],
         weights=checkpoint["state_dict"],
-        other={key: value for key, value in checkpoint["other_parameter"].items() if key != SECTION},
+        other={key: value for key, value in other.items() if key not in (SECTION, EVIDENCE)},
         section=section,
     )
 

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.sequence.scoring import score_pairs, to_queries
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
-from recbole_guesr.serving.queries import Queries, rank_exactly
+from recbole_guesr.serving.search import rank_exactly
 
 MAX_FETCH = 1_024  # for one interest; a query that needs more scores every item
 _POINTS_PER_CELL = 40  # that k-means sees

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.errors import UserError
 from recbole_guesr.ranking import Filter
 from recbole_guesr.serving.ids import IdMap, as_texts, by_query, listing
-from recbole_guesr.serving.queries import Queries
 
 _NO_ITEMS = np.empty(0, np.int64)
 

@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from recbole_guesr import UserError, load
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.ranking import Filter
 from recbole_guesr.sequence.scoring import score_catalogue, to_queries
-from recbole_guesr.serving.queries import Queries, rank_exactly
 from recbole_guesr.serving.retrieval import ApproximateIndex
+from recbole_guesr.serving.search import rank_exactly
 
 ITEMS, QUERIES = 3_000, 12
 EVERY_CELL = 10**6
