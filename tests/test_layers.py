@@ -14,9 +14,9 @@ LAYERS = [
     {"tuning"},
     {"comparison"},
     {"training"},
-    {"registration"},
     {"models"},
     {"loaders"},
+    {"metrics"},
     {"host"},
     {"serving"},
     {"evidence"},
@@ -24,7 +24,7 @@ LAYERS = [
     {"data"},
     {"settings"},
     {"cells", "compiled", "files", "migration", "ranking", "workers"},
-    {"errors"},
+    {"__version__", "errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 SOURCES = sorted(PACKAGE.rglob("*.py"))

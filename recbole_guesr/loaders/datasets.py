@@ -1,6 +1,6 @@
 """Datasets that split the raw rows once, in the same way for general and sequential models."""
 
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,27 @@ from recbole.utils import FeatureType
 from scipy.sparse import csr_matrix
 from torch import Tensor
 
-from recbole_guesr.data.attributes import read_attributes
-from recbole_guesr.data.interactions import Histories
-from recbole_guesr.data.splits import PHASES, TEST, TRAIN, VALID, split_rows, without_cold_users
+from recbole_guesr.data.attributes import attribute_matrix
+from recbole_guesr.data.future import order_in_visit, split_by_time
+from recbole_guesr.data.interactions import Catalogue, Histories, Interactions
+from recbole_guesr.data.queries import Queries, SplitRows
+from recbole_guesr.data.splits import PHASES, TEST, TRAIN, UNUSED, VALID, split_rows, without_cold_users
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import is_stock
 from recbole_guesr.loaders.prefixes import PaddedLists, PrefixRows
-from recbole_guesr.loaders.reading import LoadedDataset, open_atomic
+from recbole_guesr.loaders.reading import LoadedDataset
 
-# What `MAX_ITEM_LIST_LENGTH: auto` chooses between.
-SHORT_WINDOW, LONG_WINDOW = 32, 64
+# Fields of a held-out row, from which `queries_in` finds its whole history.
+PHASE, LIVE_ROW = "query_phase", "query_live_row"
+
+
+def queries_in(batch: Interaction, user_field: str, split: SplitRows) -> Queries:
+    """The whole histories behind a batch. Rows that are not held out have the training rows."""
+    users = batch[user_field].cpu().numpy()
+    part = max(VALID, int(batch[PHASE][0])) if PHASE in batch else VALID
+    return split.queries(
+        users, part, batch[LIVE_ROW].cpu().numpy() if LIVE_ROW in batch else np.zeros_like(users)
+    )
 
 
 def take(rows: Interaction, index: np.ndarray | Tensor) -> Interaction:
@@ -43,7 +54,50 @@ class RowDataset(LoadedDataset):
     derived: dict[Any, Any]
     """What a loader has built from `inputs`, for its model to use too."""
     times: np.ndarray | None = None
-    """Each raw row's exact time. RecBole's tensors hold it as float32, which merges nearby times."""
+    """The exact time of each of `rows`. RecBole's tensors hold float32, which merges nearby times."""
+
+    @property
+    def interactions(self) -> Interactions:
+        """`rows`, as plain arrays."""
+        users, items = (self.rows[field].numpy() for field in (self.uid_field, self.iid_field))
+        ratings = self.rows.interaction.get(self.config["RATING_FIELD"])
+        return Interactions(
+            self.field2id_token[self.uid_field][1:].tolist(),
+            users,
+            items,
+            np.arange(len(users)) if self.times is None else self.times,
+            None if ratings is None else ratings.numpy(),
+        )
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        """The items of `rows` by their numbers, and then those that have no row."""
+        return self.read_catalogue()
+
+    @property
+    def split_rows(self) -> SplitRows:
+        if SplitRows not in self.derived:
+            self.derived[SplitRows] = SplitRows(
+                self.interactions, self.parts, self.config["protocol"] == "future"
+            )
+        return self.derived[SplitRows]
+
+    def candidates(self) -> np.ndarray:
+        """Which items of the catalogue may be recommended after `inputs`. -> [1 + items].
+
+        An item with no row yet needs a title or a category, in a catalogue that also lists items that never
+        get one. A list of only those that do would tell the future.
+        """
+        known = np.arange(self.item_num) > 0
+        if self.config["protocol"] == "future":
+            known = np.bincount(self.inputs[self.iid_field].numpy(), minlength=self.item_num) > 0
+        if not self.config.own_table or len(self.catalogue.ids) < self.item_num:
+            return known
+        described = np.array(
+            [False, *map(any, zip(self.catalogue.titles, self.catalogue.categories, strict=True))]
+        )
+        described[: self.item_num] |= known
+        return described
 
     def histories(self) -> Histories:
         """The items of `inputs`."""
@@ -52,17 +106,21 @@ class RowDataset(LoadedDataset):
 
     def item_attributes(self) -> csr_matrix | None:
         """[items, values] of 0/1 from the .item file; None without an attribute."""
-        file = open_atomic(self.config, Path(self.dataset_path) / f"{self.dataset_name}.item")
-        return read_attributes(file, self.config, self.field2token_id[self.iid_field])
+        return attribute_matrix(self.catalogue, self.item_num)
 
     def pairs(self, rows: Interaction) -> csr_matrix:
         """[users, items], true where `rows` holds the pair."""
         users, items = rows[self.uid_field].numpy(), rows[self.iid_field].numpy()
         return csr_matrix((np.ones(len(users), bool), (users, items)), shape=(self.user_num, self.item_num))
 
-    def queries(self, users: np.ndarray) -> "RowDataset":
-        """A dataset of one row for each user, holding a model's input and no target."""
-        return self.copy(Interaction({self.uid_field: torch.as_tensor(users)}))
+    def queries(self, users: np.ndarray, live_rows: np.ndarray | None = None) -> "RowDataset":
+        """A dataset of one row for each user, holding a model's input and no target.
+
+        Where `live_rows` is not 0, the input is every one of `rows` before that one, in place of `inputs`.
+        """
+        live = np.zeros(len(users), np.int64) if live_rows is None else live_rows
+        rows = {self.uid_field: torch.as_tensor(users), LIVE_ROW: torch.as_tensor(live)}
+        return self.copy(self._held_out_rows(Interaction(self._blank_targets(len(users)) | rows)))
 
     def build(self) -> list["RowDataset"]:
         if is_stock(self.config):
@@ -76,9 +134,13 @@ class RowDataset(LoadedDataset):
 
     def whole(self) -> "RowDataset":
         """A training dataset of every row, for a final model."""
-        every = self.copy(None)
-        every.parts = np.full_like(self.parts, TRAIN)
-        return every._phase(TRAIN)
+        return self.trained_on(np.ones(len(self.parts), bool))
+
+    def trained_on(self, chosen: np.ndarray) -> "RowDataset":
+        """A training dataset of those of `rows` where `chosen` is true."""
+        split = self.copy(None)
+        split.parts = np.where(chosen, TRAIN, UNUSED)
+        return split._phase(TRAIN)
 
     def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
         """Number users and items in sorted order, so that no id depends on where a held-out row stands."""
@@ -98,25 +160,38 @@ class RowDataset(LoadedDataset):
             self.times = self.inter_feat[self.time_field].to_numpy()
         super()._remap_ID_all()
 
-    def _split_raw_rows(self) -> None:
-        users, times = self.inter_feat[self.uid_field].to_numpy(), self._checked_times()
+    @cached_property
+    def raw_parts(self) -> np.ndarray:
+        """The part of each row, in the order of the file."""
+        users, times = self.inter_feat[self.uid_field].to_numpy(), self.checked_times()
+        if self.config["protocol"] == "future":
+            return split_by_time(
+                times, self.config["valid_from"], self.config["test_from"], self.config["fold"]
+            )
         if self.benchmark_filename_list is None:
             parts = split_rows(users, times, self.config["eval_args"], self.config["split_seed"])
         else:
             parts = np.repeat([TRAIN, VALID, TEST], self.file_size_list)
-        order = np.lexsort((times, users))
-        self.parts = without_cold_users(users, parts)[order]
-        if (self.parts == TRAIN).all():
+        if (parts == TRAIN).all():
             raise UserError(
                 f"No user of {self.dataset_name} has enough rows for protocol={self.config['protocol']}: "
                 "training, validation and test need one each."
             )
+        return without_cold_users(users, parts)
+
+    def _split_raw_rows(self) -> None:
+        users, items = (self.inter_feat[field].to_numpy() for field in (self.uid_field, self.iid_field))
+        times = self.checked_times()
+        ties = [order_in_visit(users, items)] if self.config["protocol"] == "future" else []
+        order = np.lexsort((*ties, times, users))
+        self.parts = self.raw_parts[order]
+        del self.raw_parts
         LoadedDataset._change_feat_format(self)
         self._drop_unused_col()
-        self.rows, self.times = take(self.inter_feat, order), None
+        self.rows, self.times = take(self.inter_feat, order), times[order]
         self.inter_feat = self._training_rows(self.rows)
 
-    def _checked_times(self) -> np.ndarray:
+    def checked_times(self) -> np.ndarray:
         if self.config["protocol"] == "ratings" and self.label_field not in self.inter_feat:
             raise UserError(
                 f"{self.dataset_name} has no {self.label_field} column, which protocol=ratings needs."
@@ -153,13 +228,17 @@ class RowDataset(LoadedDataset):
         return Interaction(rows.interaction)
 
     def _held_out_rows(self, rows: Interaction) -> Interaction:
-        return rows
+        phase = torch.tensor(PHASES.index(self.phase), dtype=torch.int8).expand(len(rows))
+        return Interaction(rows.interaction | {PHASE: phase})
+
+    def _blank_targets(self, count: int) -> dict[str, Tensor]:
+        return {}
 
     def _attach_stock_inputs(self, splits: list["RowDataset"]) -> None:
         """Give RecBole's own splits what `_phase` gives ours."""
         rows, parts = self._stock_rows(splits)
         for part, split in enumerate(splits):
-            split.rows, split.parts = rows, parts
+            split.rows, split.parts, split.times = rows, parts, None
             split._enter(part)
 
     def _stock_rows(self, splits: list["RowDataset"]) -> tuple[Interaction, np.ndarray]:
@@ -173,21 +252,23 @@ class RowDataset(LoadedDataset):
 class PrefixDataset(RowDataset, SequentialDataset):
     """The dataset of sequential models: each row is a target with the padded prefix before it."""
 
-    max_item_list_len: Any
+    def build(self) -> list[RowDataset]:
+        self.max_item_list_len = self.config["MAX_ITEM_LIST_LENGTH"]  # which may have been `auto` until now
+        return super().build()
 
     def __getitem__(self, index: Any, join: bool = True) -> Interaction:
         rows = self.inter_feat[index].padded()
         return self.join(rows) if join else rows
 
-    def queries(self, users: np.ndarray) -> RowDataset:
-        columns = {name: self.inputs[name] for name in self.inputs}
-        blank = {name: column.new_zeros(len(users), *column.shape[1:]) for name, column in columns.items()}
-        return self.copy(self._held_out_rows(Interaction(blank | {self.uid_field: torch.as_tensor(users)})))
+    def _blank_targets(self, count: int) -> dict[str, Tensor]:
+        return {
+            name: each.new_zeros(count, *each.shape[1:]) for name, each in self.inputs.interaction.items()
+        }
 
     def data_augmentation(self) -> None:
         """Under `protocol=recbole`: the rows that RecBole makes, in its order."""
         self._check_field("uid_field", "time_field")
-        self._checked_times()
+        self.checked_times()
         self.sort(by=[self.uid_field, self.time_field])
         self.rows = self.inter_feat
         self.inter_feat = self._training_rows(self.rows)
@@ -206,18 +287,19 @@ class PrefixDataset(RowDataset, SequentialDataset):
             raise UserError(
                 f"No user of {self.dataset_name} has two training rows, so there is nothing to learn."
             )
-        if self.max_item_list_len == "auto":
-            # RecBole's own split comes only after its windows.
-            trained = len(users) if is_stock(self.config) else np.count_nonzero(self.parts == TRAIN)
-            mean_length = trained / (len(users) - len(ends))
-            self.max_item_list_len = SHORT_WINDOW if mean_length <= SHORT_WINDOW / 2 else LONG_WINDOW
-            self.config["MAX_ITEM_LIST_LENGTH"] = self.max_item_list_len
         return self._prefixes(None, rows, ends)
 
     def _held_out_rows(self, rows: Interaction) -> PrefixRows:
-        """Every held-out row of a user has the same input: the user's `inputs`."""
-        ends = torch.searchsorted(self.inputs[self.uid_field], rows[self.uid_field], right=True)
-        return self._prefixes(rows, self.inputs, ends)
+        """Every held-out row of a user has the same input, the user's `inputs`, unless it is live."""
+        rows, users = super()._held_out_rows(rows), rows[self.uid_field]
+        ends = torch.searchsorted(self.inputs[self.uid_field], users, right=True)
+        if LIVE_ROW not in rows or not rows[LIVE_ROW].any():
+            return self._prefixes(rows, self.inputs, ends)
+        # The parts are periods, so a user's inputs are the first of their rows.
+        ends += torch.searchsorted(self.rows[self.uid_field], users) - torch.searchsorted(
+            self.inputs[self.uid_field], users
+        )
+        return self._prefixes(rows, self.rows, rows[LIVE_ROW].where(rows[LIVE_ROW] > 0, ends))
 
     def _prefixes(self, targets: Interaction | None, history: Interaction, ends: Tensor) -> PrefixRows:
         """With no `targets`, they are the rows of `history` at `ends`."""

@@ -1,70 +1,202 @@
-"""Read the part of a checkpoint that stands alone. Nothing in the file is ever run."""
+"""The section of a checkpoint that stands alone: writing it, choosing a file, and reading it back."""
 
 import json
+import sys
+import warnings
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from recbole_guesr.data.interactions import Histories
+from recbole_guesr.data.interactions import Catalogue, Data, Histories, Interactions
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.checkpoints import load_checkpoint
-from recbole_guesr.models.standalone import FORMAT_VERSION, SECTION
-from recbole_guesr.registration import register
+from recbole_guesr.migration import migrated, migrated_section
+from recbole_guesr.serving.archive import StandIn, read_archive
 
+if TYPE_CHECKING:
+    from recbole_guesr.evidence.stored import Reranker
+
+SECTION, EVIDENCE = "model_file", "evidence"
+# docs/serving.md describes the format. To raise this, add a step to `migrated_section`.
+FORMAT_VERSION = 2
 _SERVED = "Files of GUESR, UserKNN, KMeansCF, PCAGAKM and GACF can recommend."
+
+Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
+
+
+class _NotServed(UserError):
+    """A whole file of another kind."""
+
+
+def data_entries(data: Data, n_items: int, trained: np.ndarray, filtered_out: Histories) -> dict[str, Any]:
+    """The entries that no epoch changes. The first `n_items` of the catalogue are those that are scored."""
+    rows, catalogue = data.interactions, data.catalogue
+    described = json.dumps([catalogue.ids[n_items:], catalogue.titles, catalogue.categories])
+    arrays = {
+        "catalogue": np.frombuffer(bytearray(zlib.compress(described.encode(), 1)), np.uint8),
+        "history_items": rows.items.astype(np.int32),
+        "history_offsets": rows.histories().offsets,
+        "history_times": rows.times,
+        "history_ratings": rows.ratings,
+        "history_trained": trained,
+        "filtered_items": filtered_out.items.astype(np.int32),
+        "filtered_offsets": filtered_out.offsets,
+    }
+    # One string loads many times faster than a list of a million.
+    ids = {"user_ids": json.dumps(rows.user_ids), "item_ids": json.dumps(catalogue.ids[:n_items])}
+    return ids | {name: None if each is None else torch.from_numpy(each) for name, each in arrays.items()}
 
 
 @dataclass(frozen=True)
 class ModelFile:
     """User and item n have the ids `user_ids[n - 1]` and `item_ids[n - 1]`; number 0 is padding.
 
-    `trained` says which entries of `histories.items` the model was trained on.
+    Attributes:
+        n_with_rows: how many of the items have a row. Only a file with evidence has others, after those.
+        histories, times: every row's item and time. `trained` says which rows the model was trained on.
+        filtered_out: the items of each user's rows that a filter dropped.
+        model: what the model's `serving_state` gave.
+        reranker: the evidence, or None.
+        settings, weights, other: the checkpoint's config, state dict and other parameters.
+        section: every entry, as it is stored.
     """
 
     user_ids: list[str]
     item_ids: list[str]
+    n_with_rows: int
     histories: Histories
+    times: np.ndarray | None
     trained: np.ndarray
+    filtered_out: Histories
     model: dict[str, Any]
+    reranker: "Reranker | None"
+    settings: dict[str, Any]
+    weights: dict[str, Tensor]
+    other: dict[str, Any]
+    section: dict[str, Any]
 
     def __post_init__(self) -> None:
+        for items, offsets in (self.histories, self.filtered_out):
+            if not (
+                len(offsets) == len(self.user_ids) + 2
+                and offsets[0] == 0
+                and offsets[-1] == len(items)
+                and (np.diff(offsets) >= 0).all()
+                and 0 < items.min(initial=1) <= items.max(initial=1) <= self.n_with_rows
+                and len(self.trained) == len(self.histories.items)
+                and (self.times is None or self.times.shape == self.trained.shape)
+            ):
+                raise ValueError("its histories do not fit its ids")
+        if self.reranker and len(self.reranker.counts.rows) != len(self.item_ids) + 1:
+            raise ValueError("its evidence does not fit its ids")
+
+    def rows(self) -> Interactions:
         items, offsets = self.histories
-        if not (
-            len(offsets) == len(self.user_ids) + 2
-            and offsets[0] == 0
-            and offsets[-1] == len(items) == len(self.trained)
-            and (np.diff(offsets) >= 0).all()
-            and 0 < items.min() <= items.max() <= len(self.item_ids)
-        ):
-            raise ValueError("its histories do not fit its ids")
+        users = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
+        times = np.arange(len(items)) if self.times is None else self.times
+        ratings = _array(self.section["history_ratings"])
+        return Interactions(self.user_ids, users, items.astype(np.int64), times, ratings)
+
+    def data(self) -> Data:
+        """The rows and the catalogue. Plain lists need neither, so they are unpacked only here."""
+        ids = self.item_ids[: self.n_with_rows]
+        added, titles, categories = _described(self.section) or ([], [""] * len(ids), [()] * len(ids))
+        return Data(self.rows(), Catalogue(ids + added, titles, list(map(tuple, categories))))
+
+
+def _array(tensor: Tensor | None) -> np.ndarray | None:
+    return None if tensor is None else tensor.numpy()
+
+
+def _described(section: dict[str, Any]) -> Any:
+    """The ids of the items without rows, every item's title, and its categories; None in a format 1 file."""
+    return None if section["catalogue"] is None else json.loads(zlib.decompress(section["catalogue"].numpy()))
 
 
 def read_model_file(path: Path) -> ModelFile:
-    register()
-    section = _section(path, load_checkpoint(path))
+    checkpoint, section = _open(path, verify=True)
+    if not section["finished"]:
+        warnings.warn(
+            f"{path} is the best model so far of a run that had not finished: it was stopped, or is still "
+            "going. `recbole-guesr train --resume=FOLDER` finishes a stopped run.",
+            stacklevel=3,
+        )
+    other, item_ids, reranker = checkpoint["other_parameter"], json.loads(section["item_ids"]), None
+    if other.get(EVIDENCE) is not None:
+        with warnings.catch_warnings():  # importing scipy adds filters
+            from recbole_guesr.evidence.stored import Reranker  # imports numba
+
+        reranker = Reranker.from_stored(other[EVIDENCE])
+    added = _described(section)[0] if reranker and len(reranker.counts.rows) > len(item_ids) + 1 else []
+    return ModelFile(
+        user_ids=json.loads(section["user_ids"]),
+        item_ids=item_ids + added,
+        n_with_rows=len(item_ids),
+        times=_array(section["history_times"]),
+        reranker=reranker,
+        histories=Histories(section["history_items"].numpy(), section["history_offsets"].numpy()),
+        trained=section["history_trained"].numpy(),
+        filtered_out=Histories(section["filtered_items"].numpy(), section["filtered_offsets"].numpy()),
+        model=section["model"],
+        settings=checkpoint["config"],
+        weights=checkpoint["state_dict"],
+        other={key: value for key, value in other.items() if key not in (SECTION, EVIDENCE)},
+        section=section,
+    )
+
+
+def choose_file(given: Paths) -> Path:
+    """One file stands for itself. Of a folder's files, or of several, the newest finished one is taken."""
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | dict)
+    names: list[Any] = list(given) if several else [given]  # type: ignore[arg-type]
+    if not names or not all(isinstance(name, str | PathLike) for name in names):
+        raise UserError(f"path={given!r:.80}: it should be a file, a folder, or several of them.")
+    paths = list(map(Path, names))
+    if len(paths) == 1 and not paths[0].is_dir():
+        return paths[0]
+    files = [file for path in paths for file in (path.glob("[!.]*.pth") if path.is_dir() else [path])]
+    reasons: list[str] = []
+    for file in sorted(files, key=_age):
+        try:
+            if _open(file)[1]["finished"]:
+                print(f"Using {file}, the newest finished model.", *reasons, sep="\n", file=sys.stderr)
+                return file
+            reasons.append(f"Passed over {file}: its run has not finished. Name it alone to use it anyway.")
+        except _NotServed:
+            reasons.append(f"Passed over {file}: it cannot recommend. {_SERVED}")
+    raise UserError("\n".join([f"There is no finished model in {', '.join(map(str, paths))}.", *reasons]))
+
+
+def _age(path: Path) -> tuple[float, float]:
+    """Copying changes a file's own time, so the time in it comes first."""
+    modified = saved = path.stat().st_mtime if path.exists() else np.inf
+    with suppress(UserError):
+        saved = _open(path)[1]["saved_at"]
+    return -saved, -modified
+
+
+def _open(path: Path, verify: bool = False) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The checkpoint, with its settings as a plain dict, and its section in the present format."""
+    checkpoint = read_archive(path, verify)
+    if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("config"), StandIn):
+        raise _NotServed(f"{path} is not a model file: `recbole-guesr train` did not save it. {_SERVED}")
+    settings = checkpoint["config"] = migrated(checkpoint["config"].state["final_config_dict"])
+    section = (checkpoint.get("other_parameter") or {}).get(SECTION)
+    if section is None:
+        raise _NotServed(
+            f"{path} is a checkpoint of {settings['model']}, with no ids or histories. {_SERVED} "
+            "RecBole's load_data_and_model opens this one, with its data set."
+        )
     if section["format_version"] > FORMAT_VERSION:
         raise UserError(
             f"{path} is a newer model file, of format version {section['format_version']}; this release "
             f"reads up to version {FORMAT_VERSION}. Upgrade recbole-guesr."
         )
-    return ModelFile(
-        user_ids=json.loads(section["user_ids"]),
-        item_ids=json.loads(section["item_ids"]),
-        histories=Histories(section["history_items"].numpy(), section["history_offsets"].numpy()),
-        trained=section["history_trained"].numpy(),
-        model=section["model"],
-    )
-
-
-def _section(path: Path, checkpoint: Any) -> dict[str, Any]:
-    if not isinstance(checkpoint, dict) or not {"config", "state_dict"} <= checkpoint.keys():
-        raise UserError(f"{path} is not a model file: `recbole-guesr train` did not save it. {_SERVED}")
-    section = (checkpoint.get("other_parameter") or {}).get(SECTION)
-    if section is None:
-        raise UserError(
-            f"{path} is a checkpoint of {checkpoint['config']['model']}, with no ids or histories. {_SERVED} "
-            "RecBole's load_data_and_model opens this one, with its data set."
-        )
-    return section
+    return checkpoint, migrated_section(checkpoint, section, path)

@@ -7,9 +7,11 @@ import pytest
 import torch
 
 from recbole_guesr import UserError, load
+from recbole_guesr.data.queries import Queries
+from recbole_guesr.ranking import Filter
 from recbole_guesr.sequence.scoring import score_catalogue, to_queries
-from recbole_guesr.serving.queries import Filter, Queries, rank_exactly
 from recbole_guesr.serving.retrieval import ApproximateIndex
+from recbole_guesr.serving.search import rank_exactly
 
 ITEMS, QUERIES = 3_000, 12
 EVERY_CELL = 10**6
@@ -40,7 +42,7 @@ def having_seen_their_best(scorer, count):
 
 
 def both_ways(scorer, queries, probes, k, flat=False):
-    rules = Filter(True, excluded=np.arange(0, ITEMS, 7), allowed=None)
+    rules = Filter((torch.tensor(queries.owners()), torch.tensor(queries.items)), torch.arange(0, ITEMS, 7))
     exact = rank_exactly(scorer.scores, ITEMS, queries, rules, k)
     scorer.scored.clear()
     search = ApproximateIndex(scorer, probes)
@@ -102,3 +104,13 @@ def test_a_tiny_catalogue_gets_the_exact_lists(rules, trained):
 def test_a_wrong_choice_of_index_is_explained(name, options, message, trained):
     with pytest.raises(UserError, match=message):
         load(trained(name)[0], **options)
+
+
+def test_macos_searches_exactly_and_never_builds_a_faiss_index(trained, monkeypatch):
+    path, _ = trained("GUESR")
+    monkeypatch.setattr("recbole_guesr.serving.loading.FEWEST_INDEXED", 0)
+    monkeypatch.setattr("recbole_guesr.serving.loading.sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr("recbole_guesr.serving.retrieval.ApproximateIndex", None)
+    with pytest.warns(UserWarning, match="exact"):
+        model = load(path, index="approximate")
+    assert model.recommend("u1").equals(load(path).recommend("u1"))

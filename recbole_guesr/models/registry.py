@@ -1,0 +1,87 @@
+"""The models that the plugin ships, and the call that hands the plugin to RecBole."""
+
+from collections.abc import Sequence
+from functools import cache
+from pkgutil import resolve_name
+
+from recbole.model.sequential_recommender import GRU4Rec, SASRec
+from recbole.trainer import Trainer
+
+from recbole_guesr import metrics
+from recbole_guesr.host import checkpoints, config, evaluation, libraries, lookup, stock_models, tuning
+from recbole_guesr.host.layers import contract_of, follows_protocols
+from recbole_guesr.loaders import preparation
+from recbole_guesr.models.finishing import FinishingTrainer
+
+# Imported on demand, so that `register` loads neither numba nor faiss.
+MODELS = {
+    "GUESR": "recbole_guesr.models.guesr:GUESR",
+    "UserKNN": "recbole_guesr.models.knn.model:UserKNN",
+    "KMeansCF": "recbole_guesr.models.knn.model:KMeansCF",
+    "PCAGAKM": "recbole_guesr.models.knn.model:PCAGAKM",
+    "GACF": "recbole_guesr.models.knn.model:GACF",
+    "Pop": "recbole_guesr.models.baselines.pop:Pop",
+    "RecentPop": "recbole_guesr.models.baselines.counting:RecentPop",
+    "OwnItems": "recbole_guesr.models.baselines.counting:OwnItems",
+    "PCTM": "recbole_guesr.models.baselines.counting:PCTM",
+    "S3Rec": "recbole_guesr.models.baselines.s3rec:S3Rec",
+    "CL4SRec": "recbole_guesr.models.baselines.cl4srec:CL4SRec",
+    "EGRU4Rec": "recbole_guesr.models.baselines.enhanced:EGRU4Rec",
+    "ECaser": "recbole_guesr.models.baselines.enhanced:ECaser",
+    "ESASRec": "recbole_guesr.models.baselines.enhanced:ESASRec",
+}
+_WITH_EVIDENCE = "recbole_guesr.models.evidence:WithEvidence"
+_EVIDENCE_VARIANTS = ("evidence", "ids-only")
+_ONE_PASS = {
+    SASRec: "recbole_guesr.models.baselines.one_pass:SASRec",
+    GRU4Rec: "recbole_guesr.models.baselines.one_pass:GRU4Rec",
+}
+
+
+@cache
+def register() -> None:
+    """Make RecBole run on today's libraries, and find our models, protocols and defaults by name.
+
+    Call it before importing `recbole.quick_start`. Later calls do nothing.
+    """
+    for patches in (libraries, config, checkpoints, evaluation, metrics, stock_models, tuning):
+        patches.install()
+    lookup.install_models(MODELS, adapt, finishing)
+    lookup.install_data(preparation.create_dataset, preparation.choose_loader, preparation.create_samplers)
+
+
+def adapt(model_class: type, variants: Sequence[str]) -> type:
+    """The class that runs: with the evidence ranker and with one-pass training, where it asks for them."""
+    others = [name for name in variants if name not in _EVIDENCE_VARIANTS]
+    if not contract_of(model_class).train_loader_class and (others or hasattr(model_class, "packed_states")):
+        model_class = _one_pass(model_class)
+    if "evidence" in variants and not issubclass(model_class, evidence := resolve_name(_WITH_EVIDENCE)):
+        return _derived(model_class, evidence, model_class)
+    return model_class
+
+
+def finishing(model_class: type, trainer_class: type) -> type:
+    """The trainer, with the steps that follow the last epoch under our protocols."""
+    if not (follows_protocols(model_class) and issubclass(trainer_class, Trainer)):
+        return trainer_class
+    return (
+        FinishingTrainer
+        if trainer_class is Trainer
+        else _derived(trainer_class, FinishingTrainer, trainer_class)
+    )
+
+
+def _one_pass(model_class: type) -> type:
+    """Our class goes between a user's and RecBole's, so that `super()` reaches it."""
+    for stock, path in _ONE_PASS.items():
+        if issubclass(model_class, stock):
+            return (
+                resolve_name(path)
+                if model_class is stock
+                else _derived(model_class, model_class, resolve_name(path))
+            )
+    return model_class
+
+
+def _derived(namesake: type, *bases: type) -> type:
+    return type(namesake.__name__, bases, {"__module__": namesake.__module__})
