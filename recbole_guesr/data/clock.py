@@ -43,6 +43,15 @@ def show_time(time: float, unit: str | None) -> str:
 
 
 def has_clock(users: NDArray, times: NDArray) -> bool:
-    from recbole_guesr.evidence.trend import has_clock  # TEMPORARY
+    """Whether the times of rows, which stand by user and then by time, can be compared between users.
 
-    return has_clock(users, times)
+    They cannot where all are equal, or where they number the rows, down the file or within each history.
+    Filters and splits leave holes in such numbers.
+    """
+    distinct, same_user = np.unique(times), users[1:] == users[:-1]
+    if len(distinct) < 2:
+        return False
+    if len(distinct) == len(times) and np.median(np.diff(distinct)) == 1:
+        return False
+    gaps, starts = np.diff(times)[same_user], times[np.append(True, ~same_user)]
+    return not (len(gaps) and gaps.min() == 1 and np.median(gaps) <= 2 and 0 <= np.median(starts) <= 3)

@@ -1,14 +1,16 @@
 """Rules that only count, which a model has to beat. `rows` stand by user and then by time."""
 
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 from scipy import sparse
 
 from recbole_guesr.data.interactions import Interactions
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence import own, trend
-from recbole_guesr.evidence.queries import Queries
+from recbole_guesr.settings.base import Positive, Settings, Share, Size, Weight
 
 
 def recent_popularity(rows: Interactions, n_items: int) -> NDArray:
@@ -36,27 +38,24 @@ class OwnItems:
         return scores
 
 
-@dataclass(frozen=True)
-class PCTMSettings:
-    """The defaults are the published settings for Amazon Sports.
+class PCTMSettings(Settings):
+    """The defaults are the published settings for Amazon Sports."""
 
-    Attributes:
-        window, count_decay: a row d places after another counts d^-count_decay, for d up to `window`.
-        tau: the weight of the uniform prior, in rows.
-        head, recent_mass, history_decay: a history's `head` newest rows share `recent_mass` of its weight,
-            each with `history_decay` times as much as the one after it. Older rows share the rest equally.
-        popularity_weight: of an item's log popularity.
-        max_length: how many of a history's rows are read.
-    """
-
-    window: int = 10
-    count_decay: float = 0.5
-    tau: float = 15_000
-    head: int = 10
-    recent_mass: float = 0.8
-    history_decay: float = 0.7
+    window: Annotated[int, Field(ge=1, le=100)] = 10
+    """The farthest that a counted item stands after another."""
+    count_decay: Weight = 0.5
+    """An item d places after another counts d to the minus this."""
+    tau: Positive = 15_000.0
+    """The weight of the uniform prior, in rows."""
+    head: Size = 10
+    """How many of a history's newest rows share `recent_mass` of its weight. Older rows share the rest."""
+    recent_mass: Share = 0.8
+    history_decay: Share = 0.7
+    """Each row of the head weighs this much of the one after it."""
     popularity_weight: float = 0.0
-    max_length: int = 50
+    """The weight of an item's log popularity."""
+    max_length: Size = 50
+    """How many of a history's rows are read."""
 
 
 class PCTM:

@@ -1,26 +1,37 @@
 """The few items that the ranker looks at: the union of each source's best."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from recbole_guesr.compiled import ZERO, kernel
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence.counts import Counts
 from recbole_guesr.evidence.past import LATEST, Past, recent_items
-from recbole_guesr.evidence.queries import Hidden, Queries
 from recbole_guesr.evidence.sparse import GROUP_SIZE, Sparse, entries, largest, largest_of_many
 
-CANDIDATES, QUERIES_AT_ONCE = 200, 64
+CANDIDATES, QUERIES_AT_ONCE = 160, 64
 # The most places for own items, linked items, look-alikes and popular items. The network fills the rest.
-PLACES = (80, 50, 15, 20)
+PLACES = (64, 40, 12, 16)
 _LOWEST, _HIGHEST = np.float32(-8), np.float32(100)
+# Some models write a huge number in place of infinity.
+_MASK = 1e15
+
+
+class Hidden(NamedTuple):
+    """What a query may not be given: its history's items if `seen`, and the `items` marked True, [items]."""
+
+    seen: bool
+    items: NDArray
 
 
 def finite(base: NDArray) -> NDArray:
     """A model's scores as float32, with its row's lowest in place of each that is missing. [n, items]."""
     base = np.ascontiguousarray(base, np.float32)
-    known = np.isfinite(base)
-    if known.all():
+    if -_MASK < base.min(initial=0) <= base.max(initial=0) < _MASK:
         return base
+    known = np.abs(base) < _MASK
     lowest = base.min(axis=1, where=known, initial=np.inf, keepdims=True)
     return np.where(known, base, np.nan_to_num(lowest, posinf=0))
 
@@ -36,7 +47,7 @@ def candidates_and_inputs(
     mean, spread = _moments(base, (counts.rows > 0).astype(np.float32))
     candidates = np.zeros((len(queries), CANDIDATES), np.int64)
     sources = counts.links, counts.alike, counts.by_demand
-    _choose(*sources, past, base, mean, spread, hidden.seen, free, PLACES, candidates)
+    _choose(*sources, past, base, mean, spread, hidden.seen, free, candidates)
     network = (np.take_along_axis(base, candidates, axis=1) - mean[:, None]) / spread[:, None]
     inputs = [network[:, None].clip(_LOWEST, _HIGHEST), *counts.inputs(queries, past, candidates)]
     return candidates, np.concatenate(inputs, axis=1)
@@ -68,7 +79,6 @@ def _choose(
     spread: NDArray,
     hide_seen: bool,
     free: NDArray,
-    places: tuple,
     candidates: NDArray,
 ) -> None:
     """Fill `candidates`. An item is `free` until it is hidden or chosen."""
@@ -83,15 +93,15 @@ def _choose(
                 free[past.items[row]] = False
             else:
                 n_met = _add(past.items[row], 1 / np.sqrt(1 + past.steps[row]), sums, met, n_met)
-        count = _take(sums, met[:n_met], values, free, places[0], chosen, count)
+        count = _take(sums, met[:n_met], values, free, PLACES[0], chosen, count)
         for source, (offsets, columns, strengths) in enumerate((links, alike)):
             n_met = 0
             for back, item in enumerate(recent_items(past, query)):
                 weight = past.weights[query, back, LATEST] + past.weights[query, back, -1]
                 for entry in entries(offsets, item):
                     n_met = _add(np.uint32(columns[entry]), weight * strengths[entry, 0], sums, met, n_met)
-            count = _take(sums, met[:n_met], values, free, places[1 + source], chosen, count)
-        last = count + places[3]
+            count = _take(sums, met[:n_met], values, free, PLACES[1 + source], chosen, count)
+        last = count + PLACES[3]
         for item in by_demand:
             if count == last:
                 break

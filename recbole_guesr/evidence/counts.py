@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_guesr.data.interactions import Catalogue, Interactions
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence import graph, own, text, trend
 from recbole_guesr.evidence.past import Past, look_back, step_numbers
-from recbole_guesr.evidence.queries import Queries
 from recbole_guesr.evidence.sparse import Sparse
 
 KINDS = {
@@ -89,16 +89,36 @@ class Counts:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray]) -> "Counts":
+        """Reopen what `arrays` gave. Raises ValueError if they are damaged."""
         values = {
             name: array if array.ndim else array.item() for name, array in arrays.items() if "." not in name
         }
         for field in fields(cls):
             if field.type is Sparse:
                 values[field.name] = Sparse(*(arrays[f"{field.name}.{part}"] for part in Sparse._fields))
-                n_items, table = len(values["rows"]), values[field.name]
-                if not table.fits(n_items, n_items if field.name in ("links", "alike") else np.inf):
-                    raise ValueError(f"its {field.name} do not fit its items")
-        return cls(**values)
+        counts = cls(**values)
+        counts._check()
+        return counts
+
+    def _check(self) -> None:
+        """The kernels check no index, and take a sum of 0 to mean that they have not met an item."""
+        n_items = len(self.rows)
+        for name, n_columns, width in (
+            ("links", n_items, (graph.N_LINKS,)),
+            ("alike", n_items, (1,)),
+            ("demand", None, (trend.N_LIVES,)),
+            ("titles", np.inf, ()),
+            ("categories", np.inf, ()),
+        ):
+            offsets, columns, values = getattr(self, name)
+            if not (
+                len(offsets) == n_items + 1
+                and (np.diff(offsets, prepend=0) >= 0).all()
+                and values.shape == (len(columns), *width) == (offsets[-1], *width)
+                and ((values[:, 0] if width else values) > 1e-20).all()
+                and (n_columns is None or ((columns >= 0) & (columns < n_columns)).all())
+            ):
+                raise ValueError(f"its {name} do not fit its items")
 
     @cached_property
     def popular_now(self) -> NDArray:
@@ -108,21 +128,22 @@ class Counts:
 
     @cached_property
     def by_demand(self) -> NDArray:
-        return np.argsort(-self.popular_now, kind="stable")
+        return 1 + np.argsort(-self.popular_now[1:], kind="stable")
 
     @cached_property
     def _by_item(self) -> NDArray:
-        return np.stack([np.log1p(10 * self.rows / self.rows[self.rows > 0].mean()), self.rows == 0]).astype(
-            "f4"
-        )
+        popularity = np.log1p(10 * self.rows / self.rows[self.rows > 0].mean())
+        return np.stack([popularity, self.rows == 0], dtype=np.float32)
 
     def vectors_from_text(self, vectors: NDArray, trained: NDArray | None = None) -> NDArray:
         """A model's item `vectors` [items, d], with a guess from titles and categories for the untrained.
 
-        `trained` [items] defaults to the items with rows.
+        `trained` [items] defaults to the items with rows. Those in demand now count for more.
         """
         trained = self.rows > 0 if trained is None else trained
-        return text.vectors_from_text(self.titles, self.categories, vectors, trained)
+        return text.vectors_from_text(
+            self.titles, self.categories, vectors, trained, np.sqrt(self.popular_now)
+        )
 
     def periods(self, times: NDArray) -> NDArray:
         return (times.astype(np.float64) - self.end) / self.period
@@ -133,7 +154,7 @@ class Counts:
         return look_back(queries, step_numbers(queries.times, self.visits), self.periods(queries.times))
 
     def inputs(self, queries: Queries, past: Past, candidates: NDArray) -> list[NDArray]:
-        """All `INPUTS` but the network's, for histories that are not empty. -> parts [n, inputs, candidates]."""
+        """All `INPUTS` but the network's, for histories with a row. -> parts [n, inputs, candidates]."""
         at = np.zeros(len(queries)) if queries.at is None else self.periods(queries.at)
         last = at if queries.times is None else self.periods(queries.times[queries.offsets[1:] - 1])
         absence = np.maximum(at - last, 0)

@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from recbole_guesr.evidence.candidates import CANDIDATES, QUERIES_AT_ONCE, candidates_and_inputs
+from recbole_guesr.data.queries import Queries
+from recbole_guesr.evidence.candidates import CANDIDATES, QUERIES_AT_ONCE, Hidden, candidates_and_inputs
 from recbole_guesr.evidence.counts import INPUTS, Counts
-from recbole_guesr.evidence.queries import Hidden, Queries
 from recbole_guesr.evidence.ranker import FOLDS, NETWORK_ALONE, Ranker
 
 MOST_QUERIES, MOST_EXAMPLES, FEWEST_IN_FOLD = 30_000, 12_000, 10
-STEPS, BATCH, LEARNING_RATE, SHRINKAGE = 400, 64, 0.03, 10.0
+MOST_STEPS, BATCH, LEARNING_RATE, SHRINKAGE = 400, 64, 0.03, 10.0
 RECENT_POPULARITY = {"demand lately": 1.0, "popularity": 1e-3}
 OWN_ITEMS = {"had this period": 1.0, "had": 1e-2, "demand lately": 1e-3, "popularity": 1e-5}
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12), dtype=np.float32)
@@ -127,17 +127,18 @@ def _train(examples: Examples, folds: list[NDArray], rng: np.random.Generator) -
         weights = free.weights * scale
         return Ranker(weights, free.biases - weights[:, 1:] @ mean, free.outputs)
 
-    for step in range(STEPS):
+    steps = min(MOST_STEPS, len(examples.users) // 2)
+    for step in range(steps):
         ranker = for_raw_inputs()
         penalised = free.weights[:, 0, 1:], free.weights[:, 1:], free.outputs  # all but the network's weight
         loss = SHRINKAGE / len(examples.users) * sum(each.square().sum() for each in penalised)
         for fold, members in enumerate(folds):
-            rows = torch.from_numpy(rng.choice(members, BATCH))
+            rows = torch.from_numpy(rng.choice(members, min(BATCH, len(members))))
             scores = ranker.fold_scores(examples.inputs.index_select(0, rows).float(), fold)
             loss = loss + _softmax_loss(
                 scores.masked_fill(examples.padding[rows], -1e9), examples.gains[rows]
             )
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / STEPS)
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

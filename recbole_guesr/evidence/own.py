@@ -22,7 +22,7 @@ HALF_LIVES = (0.2, 0.8)
 
 
 def repeat_shares(users: NDArray, items: NDArray, rows: NDArray) -> NDArray:
-    """The share of each item's rows that are not their user's first of it, drawn towards that of all items."""
+    """The share of each item's rows that are a user's repeats, drawn towards that of all items."""
     pairs = np.sort(users.astype(np.int64) << 32 | items)
     repeats = np.bincount(pairs[1:][pairs[1:] == pairs[:-1]] & 0xFFFFFFFF, minlength=len(rows))
     return ((repeats + 10 * repeats.sum() / max(len(items), 1)) / (rows + 10)).astype(np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_guesr.compiled import kernel
-from recbole_guesr.evidence.queries import Queries
+from recbole_guesr.data.queries import Queries
 
 VIEWS = ("last", "latest", "all")
 N_VIEWS, LATEST = len(VIEWS), VIEWS.index("latest")

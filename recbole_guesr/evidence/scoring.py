@@ -7,9 +7,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from recbole_guesr.evidence.candidates import CANDIDATES, QUERIES_AT_ONCE, candidates_and_inputs, finite
+from recbole_guesr.data.queries import Queries
+from recbole_guesr.evidence.candidates import (
+    CANDIDATES,
+    QUERIES_AT_ONCE,
+    Hidden,
+    candidates_and_inputs,
+    finite,
+)
 from recbole_guesr.evidence.counts import Counts
-from recbole_guesr.evidence.queries import Hidden, Queries
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.ranking import Lists
 

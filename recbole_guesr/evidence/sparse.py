@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from recbole_guesr.compiled import kernel
 
 GROUP_SIZE = 16
-_INFINITY = 0x7F800000
+_ALL_BITS = 2**31 - 1
 
 
 class Sparse(NamedTuple):
@@ -17,18 +17,6 @@ class Sparse(NamedTuple):
     offsets: NDArray
     columns: NDArray
     values: NDArray
-
-    def fits(self, n_rows: int, n_columns: float) -> bool:
-        """Whether the kernels, which check no index, would stay within the arrays."""
-        offsets, columns, values = self
-        return bool(
-            len(offsets) == n_rows + 1
-            and (np.diff(offsets, prepend=0) >= 0).all()
-            and offsets[-1] == len(columns) == len(values)
-            and (
-                columns.dtype.kind == "f" or 0 <= columns.min(initial=0) <= columns.max(initial=0) < n_columns
-            )
-        )
 
 
 @kernel
@@ -45,7 +33,7 @@ def largest(values: NDArray, count: int) -> NDArray:
     float32, which above 0 are in the order of their bits.
     """
     bits = values.view(np.int32)
-    low, high = 0, _INFINITY if _count_above(bits, 0) > count else 0
+    low, high = 0, _ALL_BITS if _count_above(bits, 0) > count else 0
     while high - low > 1:
         middle = (low + high) // 2
         above = _count_above(bits, middle)

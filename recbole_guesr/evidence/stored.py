@@ -10,8 +10,8 @@ from torch import Tensor
 
 from recbole_guesr.data.interactions import Catalogue, Interactions
 from recbole_guesr.data.queries import Queries
+from recbole_guesr.evidence.candidates import Hidden
 from recbole_guesr.evidence.counts import Counts
-from recbole_guesr.evidence.queries import Hidden
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.evidence.scoring import Evidence
 from recbole_guesr.ranking import Lists

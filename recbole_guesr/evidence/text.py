@@ -14,7 +14,7 @@ from recbole_guesr.evidence.sparse import Sparse, entries, largest
 
 INPUTS = tuple(f"{field} {view}" for field in ("title", "categories") for view in VIEWS)
 MOST_TERMS, MOST_HOLDERS = 40, 32
-RIDGE = 1.0
+RIDGE = 3.0
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 
@@ -109,11 +109,16 @@ def _among_largest(offsets: NDArray, values: NDArray, count: int) -> NDArray:
     return kept
 
 
-def vectors_from_text(titles: Sparse, categories: Sparse, vectors: NDArray, trained: NDArray) -> NDArray:
-    """`vectors` [items, d], with those not `trained` [items] predicted from their terms by ridge regression."""
+def vectors_from_text(
+    titles: Sparse, categories: Sparse, vectors: NDArray, trained: NDArray, weights: NDArray
+) -> NDArray:
+    """`vectors` [items, d], with those not `trained` predicted by a ridge regression on the others' terms."""
+    if trained[1:].all():
+        return vectors
     from sklearn.linear_model import Ridge  # slow to import, and serving does without it
 
     terms, vectors = _matrix(titles, categories), vectors.copy()
-    ridge = Ridge(alpha=RIDGE, solver="sparse_cg", tol=1e-2).fit(terms[trained], vectors[trained])
-    vectors[~trained] = ridge.predict(terms[~trained])
+    ridge = Ridge(alpha=RIDGE, solver="sparse_cg", tol=1e-2)
+    ridge.fit(terms[trained], vectors[trained], weights[trained] / weights[trained].mean())
+    vectors[~trained] = ridge.predict(terms[~trained]).reshape(-1, vectors.shape[1])
     return vectors

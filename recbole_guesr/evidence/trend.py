@@ -4,26 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_guesr.compiled import kernel
+from recbole_guesr.data.clock import has_clock
 from recbole_guesr.evidence.sparse import Sparse
 
 INPUTS = ("demand now", "demand lately", "demand this period", "age")
 HALF_LIVES = (0.02, 0.1, 0.5)
 N_LIVES, LATELY = len(HALF_LIVES), 1
-
-
-def has_clock(users: NDArray, times: NDArray) -> bool:
-    """Whether the times of rows, which stand by user and then by time, can be compared between users.
-
-    They cannot where all are equal, or where they number the rows, down the file or within each history.
-    Filters and splits leave holes in such numbers.
-    """
-    distinct, same_user = np.unique(times), users[1:] == users[:-1]
-    if len(distinct) < 2:
-        return False
-    if len(distinct) == len(times) and np.median(np.diff(distinct)) == 1:
-        return False
-    gaps, starts = np.diff(times)[same_user], times[np.append(True, ~same_user)]
-    return not (len(gaps) and gaps.min() == 1 and np.median(gaps) <= 2 and 0 <= np.median(starts) <= 3)
 
 
 def period_of(users: NDArray, times: NDArray) -> float:

@@ -1,7 +1,8 @@
 import numpy as np
 
 from recbole_guesr.data.interactions import Catalogue, Interactions
-from recbole_guesr.evidence.queries import Hidden, Queries
+from recbole_guesr.data.queries import Queries
+from recbole_guesr.evidence.candidates import Hidden
 
 WORDS = ["red", "blue", "cup", "mug", "tea", "pot", "big", "tin"]
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recbole_guesr.data.clock import has_clock
 from recbole_guesr.data.interactions import Catalogue
 from recbole_guesr.evidence import graph, own, text, trend
 from recbole_guesr.evidence.counts import INPUTS, KINDS, Counts
@@ -129,7 +130,7 @@ def test_an_item_with_no_rows_gets_a_vector_like_those_of_its_words():
     ],
 )
 def test_only_times_that_compare_between_users_are_a_clock(times, expected):
-    assert trend.has_clock(np.repeat([1, 2], 3), np.array(times)) == expected
+    assert has_clock(np.repeat([1, 2], 3), np.array(times)) == expected
 
 
 def test_the_unit_and_origin_of_time_change_no_input():

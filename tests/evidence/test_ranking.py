@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from recbole_guesr.data.interactions import Catalogue
+from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence import fitting, graph
 from recbole_guesr.evidence.candidates import CANDIDATES
 from recbole_guesr.evidence.counts import INPUTS, Counts
-from recbole_guesr.evidence.queries import Queries
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.evidence.scoring import Evidence
 from tests.evidence.support import catalogue, everyone, hiding, random_rows, table
@@ -30,11 +30,6 @@ def evidence(counts):
     generator = torch.Generator().manual_seed(0)
     weights = (0.2 * torch.randn(each.shape, generator=generator) for each in Ranker.plain())
     return Evidence(counts, Ranker(*weights))
-
-
-@pytest.fixture(autouse=True)
-def short_fit(monkeypatch):
-    monkeypatch.setattr(fitting, "STEPS", 40)
 
 
 def fitted(counts, targets, seed=0):
@@ -104,8 +99,9 @@ def test_the_scale_of_the_networks_scores_changes_no_list(evidence):
     assert same(first, second)
 
 
-def test_items_that_the_network_cannot_score_are_still_ranked(evidence):
-    base = np.where(np.arange(N_ITEMS + 1) > 390, -np.inf, BASE)
+@pytest.mark.parametrize("missing", [-np.inf, np.nan, -1e30])
+def test_items_that_the_network_cannot_score_are_still_ranked(evidence, missing):
+    base = np.where(np.arange(N_ITEMS + 1) > 300, missing, BASE)
     assert evidence.scores(QUERIES, base, NOTHING)[:, 1:].isfinite().all()
 
 
@@ -129,7 +125,7 @@ def test_the_fit_learns_what_neither_the_network_nor_a_rule_has_alone(counts):
 
 def test_a_fold_does_not_learn_from_the_users_held_out_of_it(counts):
     targets, even = mixed_targets(), QUERIES.users % 2 == 0
-    swapped = np.where(even, ROWS.items[QUERIES.offsets[1:] - 1], targets)
+    swapped = np.where(even, BASE[:, 1:].argsort()[:, -2] + 1, targets)
     first, second = fitted(counts, targets), fitted(counts, swapped)
     assert torch.equal(first.weights[0], second.weights[0])
     assert not torch.equal(first.weights[1], second.weights[1])
@@ -144,9 +140,10 @@ def test_the_fit_follows_its_seed_and_leaves_the_global_streams_alone(counts):
     assert torch.equal(before, torch.get_rng_state())
 
 
-def test_an_input_that_never_varied_gets_no_weight(counts):
-    weights = fitted(counts, mixed_targets()).weights
-    assert not weights[:, :, INPUTS.index("live")].any()
+def test_an_input_that_never_varied_gets_no_weight():
+    weights = fitted(Counts.of(ROWS, ITEMS, visits=True, ids_only=True), mixed_targets()).weights
+    used = [bool(weights[:, :, INPUTS.index(name)].any()) for name in ("had", "absence", "live", "title all")]
+    assert used == [True, False, False, False]
 
 
 @pytest.mark.parametrize("size", [0, 5])

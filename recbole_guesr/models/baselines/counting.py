@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import Field
 from recbole.config import Config
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import GeneralRecommender
@@ -20,7 +19,7 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.evidence import baselines
 from recbole_guesr.loaders.datasets import RowDataset, queries_in
 from recbole_guesr.models.weightless import WeightlessTrainer
-from recbole_guesr.settings.base import Positive, Settings, Share, Size, Weight, read_settings
+from recbole_guesr.settings.base import read_settings
 
 Rule = Callable[[Queries], np.ndarray]
 
@@ -73,34 +72,14 @@ class OwnItems(Counting):
         return baselines.OwnItems(rows, self.n_items - 1).scores
 
 
-class PCTMSettings(Settings):
-    """The defaults are the published settings for Amazon Sports."""
-
-    window: Annotated[int, Field(ge=1, le=100)] = 10
-    """The farthest that a counted item stands after another."""
-    count_decay: Weight = 0.5
-    """An item d places after another counts d to the minus this."""
-    tau: Positive = 15_000.0
-    """The weight of the uniform prior, in rows."""
-    head: Size = 10
-    """How many of a history's newest rows share `recent_mass` of its weight. Older rows share the rest."""
-    recent_mass: Share = 0.8
-    history_decay: Share = 0.7
-    """Each row of the head weighs this much of the one after it."""
-    popularity_weight: float = 0.0
-    """The weight of an item's log popularity."""
-    max_length: Size = 50
-    """How many of a history's rows are read."""
-
-
 class PCTM(Counting):
     """Smoothed transition counts, pooled over a history (Petrov et al., RecSys 2026)."""
 
-    settings_class: ClassVar[Any] = PCTMSettings
+    settings_class: ClassVar[Any] = baselines.PCTMSettings
 
     def __init__(self, config: Config, dataset: RowDataset) -> None:
         super().__init__(config, dataset)
-        self.settings = read_settings(PCTMSettings, config)
+        self.settings = read_settings(baselines.PCTMSettings, config)
 
     def make_rule(self, rows: Interactions) -> Rule:
         return baselines.PCTM(rows, self.n_items - 1, self.settings).scores
