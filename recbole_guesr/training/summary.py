@@ -24,6 +24,8 @@ def summarise(record: Record) -> str:
     if "refit" in record:
         rows = record["refit"]["rows"]
         lines.append(f"The .pth was then trained again on all {rows:,} rows; the metrics are from before.")
+    elif record["protocol"] == "future":
+        lines.append("The .pth has not learned from the test period. For a model to serve, add --refit.")
     return "\n".join(lines)
 
 
