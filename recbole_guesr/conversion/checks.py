@@ -17,7 +17,7 @@ _FAULTY_IDS = {
     r"""\[\s*([-\d.,\s]*|["'[].*["'\]]\s*)\]""": "is a list. Give --sequences if a row holds several items",
     r"\d([.,]\d+)?[eE]\+\d\d": "lost digits as a number. Export the ids as text",
 }
-_NULL = r"(?i)na|#?n/a|<na>|nan|null|none|nil|\\n|undefined|\(not set\)|-|\?|-1"
+_NULL = r"(?i)na|#?n/a|<na>|nan|null|\(null\)|none|nil|\\n|undefined|\(not set\)|-|\?|-1"
 _STAND_INS = {"user": _NULL + "|unknown|anonymous|guest|0", "item": _NULL}
 
 

@@ -5,8 +5,7 @@ ends the reading, and naming the column with its flag settles it.
 """
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +20,14 @@ _DATE = r"(\d{4}[/-]\d\d?[/-]\d\d?|\d\d?[./-]\d\d?[./-]\d{4})([ T,].*)?$"
 _CLOCK = r"\d\d?:\d\d(:[\d.]+)?$"
 _AMAZON_ITEM, _AMAZON_USER = r"(B[0-9A-Z]{9}|\d{9}[\dX])$", r"A[0-9A-Z]{7,}$"
 _YEAR_AND_MONTH = r"(19|20)\d\d(0[1-9]|1[0-2])"
+_DATE_AND_CLOCK = r"[0-3]\d[0-3]\d(19|20)(\d\d){3,4}$"  # 12 or 14 digits, as no timestamp has
 _JOIN = "--time_column=date+time joins a date and a clock"
 _WITHOUT = {"rating": "--rating_column=none", "time": "--file_order", "category": "--category_column=none"}
 
 
-def check_guesses(table: Columns, times: NDArray | None, ratings: NDArray | None) -> None:
+def check_guesses(
+    table: Columns, times: NDArray | None, ratings: NDArray | None, date_format: str | None
+) -> None:
     """Of a table of interactions."""
     are_dates = times is not None and bool(np.median(times) > 1e8)
     _refuse(table, "item", _against_ids(table, "item", times, are_dates))
@@ -36,7 +38,7 @@ def check_guesses(table: Columns, times: NDArray | None, ratings: NDArray | None
     if ratings is not None:
         _refuse(table, "rating", _against_ratings(table, ratings, times))
     if times is not None:
-        _refuse(table, "time", _against_times(table, times, are_dates))
+        _refuse(table, "time", _against_times(table, times, date_format))
 
 
 def check_categories(table: Columns, catalogue: Catalogue) -> None:
@@ -47,12 +49,17 @@ def check_categories(table: Columns, catalogue: Catalogue) -> None:
 
 
 def check_first_row(table: Columns) -> None:
-    """With no number to tell them apart, a header of unknown names would pass for a row."""
-    ids = [table.cells["user"], table.cells["item"]]
-    occur_once = all((column.codes == column.codes[0]).sum() == 1 for column in ids)
-    if occur_once and len(table.rows) > 1 and not re.search(r"\d", "".join(table.top[0])):
+    """A header of unknown names, or one that numbers its columns as pandas and R do, would pass for a row."""
+    first, ids = table.top[0], [table.cells["user"], table.cells["item"]]
+    user_once, item_once = ((column.codes == column.codes[0]).sum() == 1 for column in ids)
+    stem = first[0].rstrip("01")
+    is_numbered = any(all(cell == f"{stem}{n}" for n, cell in enumerate(first, start)) for start in (0, 1))
+    are_names = not re.search(r"\d", "".join(first)) or any(
+        cell[:1].isalpha() and _all(r"\d+", below) for cell, *below in zip(*table.top, strict=True)
+    )
+    if len(table.rows) > 1 and user_once and (is_numbered or (item_once and are_names)):
         raise UserError(
-            f"{table.source}: its first row, {', '.join(table.top[0])[:80]}, may be a header. "
+            f"{table.source}: its first row, {', '.join(first)[:80]}, may be a header. "
             "Give --header or --no_header."
         )
 
@@ -86,13 +93,16 @@ def _against_ids(table: Columns, role: str, times: NDArray | None, are_dates: bo
 
 
 def _are_timestamps(ids: list[str]) -> bool:
+    if _all(rf"{_YEAR_AND_MONTH}[0-3]\d(\d{{4}}|\d{{6}})?", ids):
+        return True
     return _all(r"[1-9]\d{8}(\d(\d{3})*)?", ids) and bool(unit_of(read_numbers(as_array(ids))).all())
 
 
 def _are_several(ids: list[str]) -> bool:
-    """Numbers in a row, or words whose count varies, as that of a composite key does not."""
+    """Numbers in a row, a list, or words whose count varies, as that of a composite key does not."""
     counts = {len(re.findall("[,;|]", each)) for each in ids[:1000]}
-    return mostly(r"\w*\d([ ,;|]+\w*\d)+$", ids) or (mostly(r".+[,;|]", ids) and len(counts) > 1)
+    is_list = mostly(r"\w*\d([ ,;|]+\w*\d)+$|[{[].*,.*[]}]$", ids)
+    return is_list or (mostly(r".+[,;|]", ids) and len(counts) > 1)
 
 
 def _against_the_second_column(table: Columns, are_dates: bool) -> Iterator[str]:
@@ -111,13 +121,14 @@ def _against_the_first_column(table: Columns, are_dates: bool) -> Iterator[str]:
 
 
 def _against_ratings(table: Columns, ratings: NDArray, times: NDArray | None) -> Iterator[str]:
-    if (largest := np.abs(ratings).max()) >= 1e7:
-        yield f"it reaches {largest:,.0f}, as a time or an id does"
-    if table.layout.names is None and times is not None and times.max() <= 10 < largest:
+    largest, by_position = np.abs(ratings).max(), table.layout.names is None
+    if by_position and times is not None and times.max() <= 10 < largest < 1e7:
         yield "it seems to have changed places with the time"
+    if largest >= 1e7 or (by_position and np.median(ratings) > 1_000):
+        yield f"it reaches {largest:,.0f}, as a time or an id does"
 
 
-def _against_times(table: Columns, times: NDArray, are_dates: bool) -> Iterator[str]:
+def _against_times(table: Columns, times: NDArray, date_format: str | None) -> Iterator[str]:
     layout, users, name = table.layout, table.cells["user"], simplified(table.layout.label("time"))
     if times.min() == times.max():
         _, firsts = np.unique(table.rows, return_index=True)  # the items of one sequence share its time
@@ -126,14 +137,16 @@ def _against_times(table: Columns, times: NDArray, are_dates: bool) -> Iterator[
             yield "it is the same in every row, and so gives no order"
     for position in table.unused():
         other, cells = simplified(layout.name(position)), [row[position] for row in table.top]
-        is_date = other in (*USUAL_NAMES["time"], "day") if layout.names else mostly(_DATE, cells)
+        may_be_clock = layout.names is None or name.endswith("time")
+        is_date = other in (*USUAL_NAMES["time"], "day") or (may_be_clock and mostly(_DATE, cells))
         if is_date and any(cells) and times.max() < 240_000:
             yield f"the date seems to be in {layout.name(position)}. {_JOIN}"
-        if other == name.replace("date", "time") and any(cells) and not (times % 86_400).any():
+        if other in (name.replace("date", "time"), "hour") and any(cells) and not (times % 86_400).any():
             yield f"the time of day seems to be in {layout.name(position)}. {_JOIN}"
-    if are_dates:
+    if date_format and "%" in date_format:
         return
-    if "date" in name and mostly(r"[0-3]\d{5}$", table.times) and not _all(_YEAR_AND_MONTH, table.times):
+    is_short_date = "date" in name and mostly(r"[0-3]\d{5}$|\d\d?\.(\d\d){1,2}$", table.times)
+    if mostly(_DATE_AND_CLOCK, table.times) or (is_short_date and not _all(_YEAR_AND_MONTH, table.times)):
         yield "it may hold dates, which take a pattern such as --date_format=%d%m%y"
     # Positions in a sequence do not repeat within a user.
     if (
@@ -144,5 +157,5 @@ def _against_times(table: Columns, times: NDArray, are_dates: bool) -> Iterator[
         yield "it holds a few small numbers, as a rating does"
 
 
-def _all(pattern: str, cells: Any) -> bool:
+def _all(pattern: str, cells: Iterable[str]) -> bool:
     return all(map(re.compile(pattern).fullmatch, cells))

@@ -125,7 +125,7 @@ def _interactions(rows: Columns, given: TableOptions) -> tuple[Interactions, Rep
         times, how = read_times(rows.times, given.date_format, partial(rows.refuse, "time"))
         report["columns"]["time"] += f", read as {how}"
         check_units(rows, times)
-    check_guesses(rows, times, ratings)
+    check_guesses(rows, times, ratings, given.date_format)
     check_stand_ins(rows, "user")
     check_stand_ins(rows, "item")
     if ratings is not None:

@@ -23,6 +23,7 @@ from recbole_guesr.errors import UserError
 
 _JSON, _PARQUET = {".json", ".jsonl", ".ndjson"}, {".parquet", ".pq"}
 _RECORDS_FOR_NAMES = 5_000
+_QUOTED = r"""(?:'[^']*'|"[^"]*")"""
 
 
 class Table(Protocol):
@@ -84,8 +85,17 @@ def parse_literal(text: str) -> Any:
 
 def listed(cell: str) -> list[str] | None:
     """The values of a cell that holds a list, nested or not. None for any other cell."""
-    value = parse_literal(cell) if cell.startswith("[") else None
-    return _flattened(value) if isinstance(value, list) else None
+    if re.fullmatch(
+        rf"\[{_QUOTED}(\s+{_QUOTED})+\]", cell
+    ):  # NumPy prints no commas; Python would join these
+        return [text[1:-1] for text in re.findall(_QUOTED, cell)]
+    value = parse_literal(cell) if cell.startswith(("[", "(")) else None
+    if isinstance(value, list | tuple):
+        return _flattened(value)
+    if re.fullmatch(r"\[[^][]*\]|\{[^{}:]*\}", cell):  # as NumPy, Spark and PostgreSQL print them
+        are_numbers = re.fullmatch(r"\[[\d\s]*\]", cell)
+        return [each.strip(' "') for each in cell[1:-1].split(None if are_numbers else ",")]
+    return None
 
 
 def _flattened(value: Any) -> list[str]:
