@@ -10,6 +10,7 @@ _ADDED_TO_GUESR = {
     "attribute_weight": 0.0,
     "bucket_negatives": 0.0,
     "earliness_weight": 0.0,
+    "eval_step": 1,
     "evidence": False,
 }
 

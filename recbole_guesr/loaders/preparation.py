@@ -48,7 +48,7 @@ def _stock_dataset(config: Config) -> Dataset:
         raise UserError(
             f"{config['model']} needs one row per interaction, and these files hold ready-made prefixes."
         )
-    config["protocol"] = STOCK_PROTOCOL
+    config.final_config_dict.update(protocol=STOCK_PROTOCOL, take_in_validation=False, exclude_seen=None)
     name = f"{stock_name(config.model_class)}Dataset"
     stock = getattr(recbole.data.dataset, name, _STOCK_CLASSES.get(config["MODEL_TYPE"]))
     # The stock class comes first, so that its own loading steps end in ours.

@@ -7,7 +7,7 @@ from recbole.config import Config
 
 from recbole_guesr.data.clock import has_clock
 from recbole_guesr.data.future import returning_users, split_by_time
-from recbole_guesr.data.splits import TRAIN, repeat_share
+from recbole_guesr.data.splits import TRAIN, VALID, repeat_share
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import contract_of, is_stock
 from recbole_guesr.loaders.datasets import RowDataset
@@ -40,7 +40,8 @@ def resolve(config: Config, dataset: RowDataset) -> None:
             )
     lengths = np.bincount(users[trained])
     rows, active = int(lengths.sum()), int(np.count_nonzero(lengths))
-    statistics = Statistics(dataset.user_num, dataset.item_num, rows - active, rows / active)
+    queries = 0 if is_stock(config) else len(np.unique(users[dataset.raw_parts == VALID]))
+    statistics = Statistics(dataset.user_num, dataset.item_num, rows - active, rows / active, queries)
     settings |= contract_of(config.model_class).settings.resolved(config, statistics)
 
 
@@ -49,17 +50,13 @@ def _protocol(config: Config, users: np.ndarray, times: np.ndarray) -> dict[str,
     settings = defaults.read("protocol", "future")
     settings |= {key: config[key] for key in settings if key in config}
     order, asked_for = np.lexsort((times, users)), config["protocol"] == "future"
-    if not has_clock(users[order], times[order]):
-        reason = "the times are positions in a sequence, not real times"
-    elif (count := returning_users(users, split_by_time(times, **settings))) < (
-        1 if asked_for else FEWEST_RETURNING
-    ):
+    reason = "the times are positions in a sequence, not real times"
+    if has_clock(users[order], times[order]):
+        count = returning_users(users, split_by_time(times, **settings))
+        if count >= (1 if asked_for else FEWEST_RETURNING):
+            return settings | {"protocol": "future"}
         reason = f"only {count} users with an earlier row come back in a held-out period"
-    else:
-        return settings | {"protocol": "future"}
     if asked_for:
-        raise UserError(
-            f"protocol=future cannot measure {config['dataset']}: {reason}. Give other dates, or --protocol=loo."
-        )
+        raise UserError(f"protocol=future cannot measure {config['dataset']}: {reason}. Try --protocol=loo.")
     getLogger().info("The protocol is loo and not future, because %s.", reason)
     return {"protocol": "loo"}

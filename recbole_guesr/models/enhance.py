@@ -32,7 +32,7 @@ def enhance(backbone: type, name: str | None = None, *, item_embedding: str = "i
     name = name or f"E{backbone.__name__}"
     members = {
         "__doc__": f"{backbone.__name__}, trained together with the GIRG contrastive loss.",
-        "__module__": sys._getframe(1).f_globals.get("__name__"),  # the caller's, as for a class statement
+        "__module__": sys._getframe(1).f_globals.get("__name__", "builtins"),  # as for a class statement
         "item_embedding_path": item_embedding,
     }
     return type(name, (Enhanced, backbone), members)

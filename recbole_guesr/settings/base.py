@@ -23,6 +23,7 @@ class Statistics(NamedTuple):
     n_items: int
     n_targets: int
     mean_length: float
+    n_validated_users: int
 
 
 class Settings(BaseModel):

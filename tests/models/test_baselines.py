@@ -47,5 +47,5 @@ def test_a_baseline_runs_unconfigured_on_the_rows_and_candidates_of_the_protocol
 def test_awkward_data_gives_the_recall_that_its_few_candidates_force(label, shape):
     """Under ten candidates, a new target is always found and a repeated one never."""
     write_dataset(rows_of(AWKWARD[shape]))
-    record = train(**named(label), dataset="shop", epochs=2, MAX_ITEM_LIST_LENGTH=4)
+    record = train(**named(label), dataset="shop", epochs=2, MAX_ITEM_LIST_LENGTH=4, exclude_seen=True)
     assert record["test_result"]["recall@10"] == (shape != "repeats")

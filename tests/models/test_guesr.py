@@ -147,7 +147,13 @@ def test_earliness_favours_the_items_that_close_histories():
     write_dataset(rows_of({user: [*items, "x", "y"] for user, items in sequences.items()}), "drift")
 
     def best(**settings):
-        own = {"MAX_ITEM_LIST_LENGTH": 1, "user_weight": 0.0, "graph_neighbours": 0, "learning_rate": 0.03}
+        own = {
+            "variant": "no-evidence",
+            "MAX_ITEM_LIST_LENGTH": 1,
+            "user_weight": 0.0,
+            "graph_neighbours": 0,
+            "learning_rate": 0.03,
+        }
         path = recbole_guesr.train("GUESR", "drift", **QUICK | own | settings, eval_step=0)["checkpoint"]
         return recbole_guesr.load(path).recommend(history=["fork"], k=1)["item_id"].item()
 
@@ -197,7 +203,7 @@ def test_a_subclass_is_ranked_by_its_own_scores(name, variant):
 
     class Oracle(train.config.model_class):
         def full_sort_predict(self, interaction):
-            return answers[interaction["user_id"]]
+            return answers[interaction["user_id"] - 1]
 
     answers = torch.from_numpy(valid.relevant.toarray()).float()
     trainer = Oracle.trainer_class(train.config, Oracle(train.config, train.dataset))
@@ -281,7 +287,7 @@ def test_the_checkpoint_holds_the_weights_that_were_validated():
 )
 def test_tiny_data_trains(sequences):
     write_dataset(rows_of(sequences), "tiny")
-    record = recbole_guesr.train("GUESR", "tiny", epochs=2, show_progress=False)
+    record = recbole_guesr.train("GUESR", "tiny", epochs=2, exclude_seen=True, show_progress=False)
     repeats_only = len(set(sequences["a"])) == 1
     assert record["test_result"]["recall@10"] == (0 if repeats_only else 1)
 

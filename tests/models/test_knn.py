@@ -157,7 +157,7 @@ def test_the_search_shows_its_progress_and_keeps_its_budget(caplog):
 @pytest.mark.parametrize("protocol", ["ratings", "loo"])
 def test_one_user_with_repeated_rows_gets_a_result(protocol):
     write_dataset([("u", item % 7, 4, item) for item in range(30)])
-    result = finished("UserKNN", protocol=protocol).record["test_result"]
+    result = finished("UserKNN", protocol=protocol, exclude_seen=True).record["test_result"]
     assert result["mae" if protocol == "ratings" else "recall@10"] == 0  # every held-out item is a repeat
 
 

@@ -125,7 +125,9 @@ def test_a_subclass_of_guesr_is_served_by_its_own_scores():
         def full_sort_predict(self, interaction):
             return -super().full_sort_predict(interaction)
 
-    own, plain = (train(each, "shop", **QUICK, eval_step=0)["checkpoint"] for each in (Backwards, GUESR))
+    own, plain = (
+        train(each, "shop", **QUICK, variant="no-evidence")["checkpoint"] for each in (Backwards, GUESR)
+    )
     expected = load(plain).recommend("u1", k=30)["item_id"].tolist()[::-1]
     assert load(own, model_class=Backwards).recommend("u1", k=30)["item_id"].tolist() == expected
 

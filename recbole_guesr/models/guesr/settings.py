@@ -17,6 +17,8 @@ MIN_STEPS = 60
 SMALLEST_BATCH, USUAL_BATCH, LARGEST_BATCH = 8, 3_072, 32_768
 # The optimiser visits every embedding in each step. For this many, that costs less than one target does.
 EMBEDDINGS_PER_TARGET = 20
+# Validation scores about this many items in half the time that training takes for one target.
+SCORES_PER_TARGET, LONG_RUN = 2_000, 20
 
 
 class GUESRSettings(ContrastSettings, PackedSettings):
@@ -71,6 +73,8 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     """The share of the steps so far that the averaged weights reach back over."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
     epochs: Size = 100
+    eval_step: Annotated[int, Field(ge=0)] | Auto = "auto"
+    """Epochs between validations: 2 on a long run where one costs about as much as an epoch, and else 1."""
     stopping_step: Annotated[int, Field(ge=0)] = 5
 
     @property
@@ -86,7 +90,9 @@ class GUESRSettings(ContrastSettings, PackedSettings):
         def between(sparse: float, dense: float) -> float:
             return round(float(sparse + density * (dense - sparse)), 3)
 
+        costly = statistics.n_validated_users * statistics.n_items > SCORES_PER_TARGET * statistics.n_targets
         return {
+            "eval_step": 2 if costly and given["epochs"] >= LONG_RUN and given["epochs"] % 2 == 0 else 1,
             "MAX_ITEM_LIST_LENGTH": SHORT_WINDOW if length <= SHORT_WINDOW / 2 else LONG_WINDOW,
             "n_layers": round(between(1, 2)),
             "hidden_dropout_prob": between(0.5, 0.1),
