@@ -10,6 +10,7 @@ from recbole_guesr.cli.options import add_run_options, run_arguments
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--models", required=True, help="such as GUESR,GUESR:no-gcl,SASRec,BPR")
     parser.add_argument("--seeds", help="how many training seeds (default: 1), or a list such as 7,8,9")
+    parser.add_argument("--folds", help="on how many splits of protocol future to test, from 1 to 7")
     parser.add_argument(
         "--output", default="comparison", metavar="DIR", help="where results go (default: %(default)s)"
     )
@@ -21,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    arguments = run_arguments(options, "models", "seeds", "output")
+    arguments = run_arguments(options, "models", "seeds", "folds", "output")
     from recbole_guesr.comparison.compare import compare
 
     compare(**arguments)

@@ -35,7 +35,7 @@ def by_user(run: Run) -> pd.DataFrame:
 
 
 def by_target(run: Run) -> pd.DataFrame:
-    """Each test target's `popularity`, in training rows, and its `outcome`.
+    """Each test target's `popularity`, in the rows that the tested model was trained on, and its `outcome`.
 
     The outcome is 1 for a hit in the shortest top-k list and 0 for a miss, or a rating's absolute error.
     """
@@ -47,7 +47,9 @@ def by_target(run: Run) -> pd.DataFrame:
             test.inter_feat[test.iid_field].numpy(),
             abs(_errors(run.trainer.evaluator.collected)),
         )
-    trained = train.inputs if isinstance(train, RowDataset) else train.inter_feat
+    trained = train.inter_feat
+    if isinstance(train, RowDataset):
+        trained = (test if run.trainer.config["take_in_validation"] else train).inputs
     popularity = np.bincount(trained[train.iid_field].numpy(), minlength=train.item_num)
     return pd.DataFrame({"popularity": popularity[items], "outcome": outcomes})
 

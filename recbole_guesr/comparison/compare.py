@@ -10,15 +10,16 @@ from recbole.config import Config
 
 from recbole_guesr.comparison.breakdown import by_target, by_user
 from recbole_guesr.comparison.outcomes import Finished, Outcome
-from recbole_guesr.comparison.plan import Entrant, Models, enter
+from recbole_guesr.comparison.plan import Entrant, Models, Settings, enter
 from recbole_guesr.comparison.report import formats, page
 from recbole_guesr.comparison.report.table import make_table
 from recbole_guesr.comparison.runs import RunStore, failure_reason, stopping_on_disk_errors
 from recbole_guesr.comparison.standings import Standings
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import write_texts
+from recbole_guesr.settings.general import MAX_FOLDS
 from recbole_guesr.settings.literals import parse_value
-from recbole_guesr.training.configuration import ConfigFiles, configure
+from recbole_guesr.training.configuration import ConfigFiles, configure, gather
 from recbole_guesr.training.run import Run, start_logging
 
 MAX_SEEDS = 1_000
@@ -29,6 +30,7 @@ def compare(
     dataset: Any = None,
     *,
     seeds: int | Sequence[int] | str = 1,
+    folds: int | str | None = None,
     output: str | Path = "comparison",
     config_files: ConfigFiles = (),
     **settings: Any,
@@ -40,6 +42,8 @@ def compare(
             may have a variant, as in "GUESR:no-gcl" or "mymodel.MySASRec:one-pass".
         dataset: a data set's name, a table's path or a DataFrame, as for `train`.
         seeds: how many training seeds to use, counting up from `seed`, or a list of them.
+        folds: on how many splits of protocol `future` to test, from 1 to 7. Each lies a tenth of the rows
+            before the last. It cannot be given with dates or another protocol.
         output: the folder for results.csv, results.md, results.tex, significance.csv and report.html.
             A run that it holds for the same data, settings and code is not trained again.
         config_files: YAML files of settings, each over those before it.
@@ -47,7 +51,7 @@ def compare(
             name, such as `BPR={"learning_rate": 0.01}`, to that model alone.
 
     Returns:
-        What results.csv holds: a row for each model and seed. A failed run has its reason under "error".
+        What results.csv holds: a row for each model, fold and seed. A failed run has an "error".
 
     Raises:
         UserError: for a wrong setting, before any training; and if no run finishes, the data changes
@@ -55,9 +59,13 @@ def compare(
     """
     folder = Path(output)
     start_logging(settings.get("state"))
+    splits: list[Settings] = [{}]
+    if folds is not None:
+        splits = _fold_settings(folds, gather(config_files, settings))
+        settings["protocol"] = "future"
     entrants = enter(models, config_files, settings | ({} if dataset is None else {"dataset": dataset}))
     with stopping_on_disk_errors():
-        outcomes = run_all(entrants, seeds, folder)
+        outcomes = run_all(entrants, splits, seeds, folder)
         if all(outcome.run is None for outcome in outcomes):
             raise UserError(f"No run finished. {outcomes[0].label}: {outcomes[0].error}")
         standings = Standings(outcomes)
@@ -73,23 +81,42 @@ def compare(
     return standings.results
 
 
-def run_all(entrants: list[Entrant], seeds: Any, folder: Path) -> list[Outcome]:
-    """The outcome of each entrant with each seed. A failure spares the others."""
-    plan = [(entrant.label, config) for entrant in entrants for config in _configs(entrant, seeds, folder)]
+def run_all(entrants: list[Entrant], splits: list[Settings], seeds: Any, folder: Path) -> list[Outcome]:
+    """The outcome of each entrant on each split with each seed. A failure spares the others."""
+    saved = {"checkpoint_dir": str(folder / "saved")}
+    plan = [
+        (label, config)
+        for label, given in entrants
+        for split in splits
+        for config in _configs(saved | given | split, seeds)
+    ]
     store = RunStore(folder / "runs", dict(plan).values())
     outcomes = []
     for number, (label, config) in enumerate(plan, 1):
-        getLogger().info("Run %d of %d: %s, seed %d", number, len(plan), label, config["seed"])
+        fold, seed = config["fold"] or 0, config["seed"]
+        name = f"{label}, fold {fold}" if len(splits) > 1 else label
+        getLogger().info("Run %d of %d: %s, seed %d", number, len(plan), name, seed)
         try:
-            outcomes.append(Outcome(label, config["seed"], store.finished(config, _broken_down)))
+            outcomes.append(Outcome(label, fold, seed, store.finished(config, _broken_down)))
         except Exception as error:
-            outcomes.append(Outcome(label, config["seed"], None, failure_reason(label, error)))
+            outcomes.append(Outcome(label, fold, seed, None, failure_reason(name, error)))
     return outcomes
 
 
-def _configs(entrant: Entrant, seeds: Any, folder: Path) -> list[Config]:
-    given = {"checkpoint_dir": str(folder / "saved")} | entrant.given
+def _configs(given: Settings, seeds: Any) -> list[Config]:
     return [configure(given | {"seed": seed}) for seed in _seed_list(seeds, configure(given)["seed"])]
+
+
+def _fold_settings(folds: Any, given: Settings) -> list[Settings]:
+    count = parse_value("folds", folds)
+    if type(count) is not int or not 1 <= count <= MAX_FOLDS:
+        raise UserError(f"folds={folds}: it should be a count from 1 to {MAX_FOLDS}.")
+    if given.get("protocol") not in (None, "auto", "future"):
+        raise UserError(f"folds needs protocol future. Leave out protocol={given['protocol']}.")
+    for key in ("valid_from", "test_from", "fold", "eval_args", "benchmark_filename"):
+        if given.get(key) is not None:
+            raise UserError(f"folds and {key} both decide the split. Give one of them.")
+    return [{"fold": fold} for fold in range(count)]
 
 
 def _seed_list(seeds: Any, first: int) -> list[int]:

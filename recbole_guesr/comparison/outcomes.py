@@ -3,7 +3,7 @@
 import json
 from logging import getLogger
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -30,7 +30,29 @@ class Finished(NamedTuple):
 
     @property
     def train_seconds(self) -> float:
-        return self.setup_seconds + sum(self.record["epoch_seconds"])
+        """All the work for the tested model, with its ranker and any training on the validation rows."""
+        return self.setup_seconds + sum(self.record["epoch_seconds"]) + self.record["finishing_seconds"]
+
+    @property
+    def has_ranker(self) -> bool:
+        """Whether an evidence ranker was fitted on the validation rows."""
+        return self.record["settings"].get("evidence") is True
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """What a reader of the run's figures must know, as columns of a table."""
+        split = self.record["split"]
+        columns = {"protocol": self.record["protocol"], "exclude_seen": split["exclude_seen"]}
+        for phase, period in split.get("periods", {}).items():
+            facts = {key: period[key] for key in ("from", "to", "new_user_share", "new_item_share")}
+            facts |= {f"{kind}_queries": count for kind, count in period["queries"].items()}
+            columns |= {f"{phase}_{key}": value for key, value in facts.items()}
+        unscored = split["unscored_rows"]
+        return columns | {
+            "unscored_rows": sum(unscored.values()),
+            "unscored_because": "; ".join(f"{why} ({count})" for why, count in unscored.items()),
+            "ranker_fitted_on_validation": self.has_ranker,
+        }
 
     @property
     def learns_by_epochs(self) -> bool:
@@ -47,12 +69,19 @@ class Finished(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """One model with one seed: its finished run, or else the reason why there is none."""
+    """One model on one fold with one seed: its finished run, or else the reason why there is none."""
 
     label: str
+    fold: int
     seed: int
     run: Finished | None
     error: str = ""
+
+
+def with_whole_counts(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of runs, in which a failed run's gaps turn no count into a float."""
+    counts = table.filter(regex=r"^(best_epoch|unscored_rows|(valid|test)_\w+_queries)$")
+    return table.astype(dict.fromkeys(counts, "Int64"))
 
 
 def save(run: Finished, path: Path) -> None:

@@ -24,6 +24,7 @@ DATAFRAME = "DataFrame"  # what best.yaml calls a data set that has no file
 # These decide the rows, the candidates and the metrics, so all models must agree on them.
 COMMON_KEYS = (
     *("dataset", "data_path", "protocol", "eval_args", "benchmark_filename", "split_seed", "exclude_seen"),
+    *("valid_from", "test_from", "fold", "take_in_validation"),
     *("metrics", "topk", "valid_metric", "relevant_above", "threshold", "rm_dup_inter", "val_interval"),
     *("user_inter_num_interval", "item_inter_num_interval"),
     *("USER_ID_FIELD", "ITEM_ID_FIELD", "RATING_FIELD", "TIME_FIELD", "LABEL_FIELD"),
@@ -46,7 +47,10 @@ def enter(models: Models, config_files: ConfigFiles, settings: Settings) -> list
         gather(config_files, {}), gather((), settings), set().union(*names.values())
     )
     shared = load_table(shared)
-    known = {label: known_keys(_defaults(identity)) for label, identity in identities.items()}
+    # A protocol brings keys of its own, such as its dates, which no model's defaults hold.
+    known = {
+        label: {*known_keys(_defaults(identity)), *COMMON_KEYS} for label, identity in identities.items()
+    }
     _check_shared(shared, set().union(*known.values()))
     entrants = []
     for label, identity in identities.items():

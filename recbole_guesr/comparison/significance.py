@@ -28,18 +28,25 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def pairwise_tests(by_user: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """A row for each metric and pair of models, from each model's table of users by metrics.
+    """A row for each metric and pair of models, from each model's metrics by "fold" and "user".
 
     All pairs of a metric are one family, since the best model is only known after looking at them all.
     """
     rows = []
     for (model, ours), (other, theirs) in combinations(by_user.items(), 2):
         for metric, column in (ours - theirs).items():
-            differences = column.dropna().to_numpy()
-            if len(differences):
+            if column.notna().any():
+                differences = _parts_of_users(column.dropna())
                 rows.append(
                     (metric, model, other, len(differences), differences.mean(), paired_p(differences))
                 )
     tests = pd.DataFrame(rows, columns=_COLUMNS[:-1])
     tests["p_holm"] = tests.groupby("metric")["p"].transform(lambda family: holm(family.to_numpy()))
     return tests.sort_values("metric", kind="stable", ignore_index=True)
+
+
+def _parts_of_users(differences: pd.Series) -> np.ndarray:
+    """One value for each user, whose folds are not independent. Their mean is that of the folds' means."""
+    folds = differences.groupby(level="fold")
+    parts = (differences / folds.transform("size")).groupby(level="user").sum()
+    return parts.to_numpy() * len(parts) / folds.ngroups

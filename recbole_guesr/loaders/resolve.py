@@ -29,8 +29,7 @@ def resolve(config: Config, dataset: RowDataset) -> None:
     # RecBole's own split comes too late, so there all rows count.
     trained = slice(None) if is_stock(config) else dataset.raw_parts == TRAIN
     is_future = config["protocol"] == "future"
-    if config["take_in_validation"] == "auto":
-        settings["take_in_validation"] = is_future
+    settings["take_in_validation"] = takes_in_validation(config["take_in_validation"], config["protocol"])
     if config["exclude_seen"] == "auto":
         share = repeat_share(users[trained], items[trained], dataset.checked_times()[trained])
         settings["exclude_seen"] = share < (REPEATS_IN_FUTURE if is_future else REPEATS_BY_USER)
@@ -43,6 +42,10 @@ def resolve(config: Config, dataset: RowDataset) -> None:
     queries = 0 if is_stock(config) else len(np.unique(users[dataset.raw_parts == VALID]))
     statistics = Statistics(dataset.user_num, dataset.item_num, rows - active, rows / active, queries)
     settings |= contract_of(config.model_class).settings.resolved(config, statistics)
+
+
+def takes_in_validation(setting: bool | str | None, protocol: str) -> bool:
+    return protocol == "future" if setting == "auto" else bool(setting)
 
 
 def _protocol(config: Config, users: np.ndarray, times: np.ndarray) -> dict[str, object]:

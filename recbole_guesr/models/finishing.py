@@ -1,6 +1,7 @@
 """What follows the last epoch, under any trainer: the evidence ranker, and taking in the validation rows."""
 
 from logging import getLogger
+from time import perf_counter
 from typing import Any
 
 from recbole.data import utils as data_utils
@@ -34,6 +35,7 @@ class FinishingTrainer(Trainer):
         if valid_data is None or not (uses_evidence or self.config["take_in_validation"]):
             return score, result
         epochs = self.load_best() if saved else len(self.train_loss_dict)
+        start = perf_counter()
         # A resumed run may find a model with its ranker, and one that has taken in the validation rows.
         if uses_evidence and self.model.reranker is None:
             getLogger().info("Fitting the evidence ranker on the validation rows")
@@ -46,6 +48,7 @@ class FinishingTrainer(Trainer):
             score = calculate_valid_score(result, self.valid_metric)
         if self.config["take_in_validation"]:
             self.train_again(train_data.dataset.trained_on(train_data.dataset.parts < TEST), epochs)
+        self.finishing_seconds = perf_counter() - start
         if saved:
             self._save_checkpoint(epochs - 1, verbose=False)
         return score, result

@@ -74,6 +74,7 @@ def make_record(
         "best_epoch": trainer.best_epoch,
         "train_targets": interaction_loader(loaders[0]).sample_size,
         "epoch_seconds": trainer.epoch_seconds,
+        "finishing_seconds": trainer.finishing_seconds,
         "valid_curve": trainer.valid_curve,
         "split": describe_split(loaders),
         "details": trainer.summary(),

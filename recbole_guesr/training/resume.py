@@ -89,9 +89,8 @@ def _begin(given: dict[str, Any], refit: bool) -> tuple[Config, Journal]:
         raise UserError(f"The workers have different copies of {config['dataset']}.")
     _check_supported(config, refit)
     settings = {key: config.internal_config_dict[key] for key in model_defaults(config.model_class)}
-    settings |= {
-        key: config[key] for key in ("model", "dataset", "exclude_seen") if config[key] is not None
-    } | given
+    kept = ("model", "dataset", "exclude_seen", "take_in_validation")
+    settings |= {key: config[key] for key in kept if config[key] is not None} | given
     settings |= {"protocol": config["protocol"], "data_path": Path(config["data_path"]).parent}
     name = workers.from_first(f"{config['model']}-{unique_time()}{SUFFIX}")
     path = Path(config["checkpoint_dir"]) / name

@@ -58,6 +58,7 @@ class RecordingTrainer(TrainerDefaults):
         super().__init__(config, model)
         self.evaluator = KeepingEvaluator(config)
         self.epoch_seconds: list[float] = []
+        self.finishing_seconds = 0.0
         self.valid_curve: list[dict[str, float]] = []
         self.after_epoch: Callable[[], None] = lambda: None
         """Called when an epoch, with its validation and its checkpoint, is finished."""

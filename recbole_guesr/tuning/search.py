@@ -13,19 +13,20 @@ import pandas as pd
 import yaml
 from recbole.config import Config
 
-from recbole_guesr.comparison.outcomes import Finished
+from recbole_guesr.comparison.outcomes import Finished, with_whole_counts
 from recbole_guesr.comparison.plan import DATAFRAME, Settings
 from recbole_guesr.comparison.report import formats
 from recbole_guesr.comparison.runs import RunStore, failure_reason, stopping_on_disk_errors
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import write_texts
 from recbole_guesr.host.tuning import refuse_overlap
+from recbole_guesr.loaders.resolve import takes_in_validation
 from recbole_guesr.models.registry import register
 from recbole_guesr.settings.search_space import Space
 from recbole_guesr.training.configuration import ConfigFiles, as_written, configure, gather
 from recbole_guesr.training.record import Record
 from recbole_guesr.training.run import load_table, start_logging
-from recbole_guesr.training.summary import summarise
+from recbole_guesr.training.summary import summarise, summarise_split
 from recbole_guesr.tuning.space import MAX_TRIALS, as_settings, check_space, choose_space, for_hyperopt, grid
 
 SAMPLERS = {"random": hyperopt.rand.suggest, "bayes": hyperopt.tpe.suggest}
@@ -100,9 +101,9 @@ def tune(
                     rstate=random,
                     verbose=False,
                 )
-    if trials.best is None:
-        raise UserError(f"No trial finished. The first said: {trials.rows[0]['error']}")
-    return Search(trials.best.params, trials.best.record, trials.table())
+        if trials.best is None:
+            raise UserError(f"No trial finished. The first said: {trials.rows[0]['error']}")
+        return Search(trials.best.params, trials.final_record(trials.best), trials.table())
 
 
 def summarise_search(search: Search) -> str:
@@ -157,15 +158,27 @@ class _Trials:
         figures = [name for name in table if name not in self.space]
         table[figures] = table[figures].infer_objects()
         table["error"] = table.pop("error")
-        return table.astype({"best_epoch": "Int64"} if "best_epoch" in table else {})
+        return with_whole_counts(table)
+
+    def final_record(self, best: _Trial) -> Record:
+        """Of the run that best.yaml describes, which may take in the validation rows as no trial does."""
+        if not takes_in_validation(self.fixed.get("take_in_validation", "auto"), best.record["protocol"]):
+            return best.record
+        getLogger().info("Running the best trial again, to take in the validation rows")
+        return self._record(best.params)
+
+    def _record(self, params: Settings) -> Record:
+        config = configure({"checkpoint_dir": str(self.folder / "saved")} | self.fixed | params)
+        return self.store.finished(config, lambda run: Finished(run.record)).record
 
     def _train(self, params: Settings) -> _Trial:
-        config = configure({"checkpoint_dir": str(self.folder / "saved")} | self.fixed | params)
-        record = self.store.finished(config, lambda run: Finished(run.record)).record
-        score = (record["best_valid_result"] or {}).get(config["valid_metric"].lower(), math.nan)
+        # Training again with the validation rows would double the cost, and change no validation score.
+        record = self._record(params | {"take_in_validation": False})
+        settings = record["settings"]
+        score = (record["best_valid_result"] or {}).get(settings["valid_metric"].lower(), math.nan)
         if not math.isfinite(score):
             raise UserError("There is no validation score. Check eval_step, and that the split validates.")
-        return _Trial(params, record, -score if config["valid_metric_bigger"] else score)
+        return _Trial(params, record, -score if settings["valid_metric_bigger"] else score)
 
     def _as_yaml(self, best: _Trial) -> str:
         record, metric = best.record, best.record["settings"]["valid_metric"]
@@ -174,11 +187,16 @@ class _Trials:
         written = {"model": None, "dataset": DATAFRAME} | as_written(names | self.fixed) | best.params
         written.pop("checkpoint_dir", None)
         plain = json.loads(json.dumps(written))
-        comment = (
-            f"# The best of {len(self.rows)} of {self.total} trials under protocol {record['protocol']}: "
-            f"validation {metric} {record['best_valid_result'][metric.lower()]}.\n"
-        )
-        return comment + yaml.safe_dump(plain, sort_keys=False)
+        lines = [
+            f"The best of {len(self.rows)} of {self.total} trials under protocol {record['protocol']}: "
+            f"validation {metric} {record['best_valid_result'][metric.lower()]}.",
+            *summarise_split(record["split"]).splitlines(),
+        ]
+        if Finished(record).has_ranker:
+            lines.append(
+                "Its evidence ranker was fitted on the validation rows, so that score is cross-fitted."
+            )
+        return "".join(f"# {line}\n" for line in lines) + yaml.safe_dump(plain, sort_keys=False)
 
 
 def _check_budget(algo: str, max_evals: int | None) -> None:
@@ -195,6 +213,7 @@ def _figures(record: Record) -> dict[str, Any]:
         "status": "ok",
         **{f"valid_{name}": value for name, value in record["best_valid_result"].items()},
         "best_epoch": record["best_epoch"],
+        **Finished(record).conditions,
         "checkpoint": record["checkpoint"],
         "error": "",
     }

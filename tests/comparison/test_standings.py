@@ -11,8 +11,11 @@ from recbole_guesr.comparison.report import table as tables
 from recbole_guesr.comparison.significance import holm, paired_p, pairwise_tests
 from recbole_guesr.comparison.standings import Standings
 
+SPLIT = dict.fromkeys(("users", "items", "train_rows", "valid_rows", "test_rows"), 9)
+SPLIT |= {"unevaluated_users": 0, "unscored_rows": {}, "exclude_seen": True, "repeated_test_share": 0}
 
-def finished(values, metric="ndcg@10", curve=(0.1,), epochs=9, kind="GENERAL", popularity=None):
+
+def finished(values, metric="ndcg@10", curve=(0.1,), epochs=9, kind="GENERAL", popularity=None, **split):
     """A run whose users scored `values`, with one target each."""
     settings = {"valid_metric": metric, "valid_metric_bigger": metric != "mae", "metric_decimal_place": 4}
     record = {
@@ -21,7 +24,9 @@ def finished(values, metric="ndcg@10", curve=(0.1,), epochs=9, kind="GENERAL", p
         "best_valid_result": {metric: max(curve)},
         "valid_curve": [{"epoch": epoch, "score": score} for epoch, score in enumerate(curve, 1)],
         "epoch_seconds": [1.0] * len(curve),
-        "setup_seconds": 2.0,
+        "setup_seconds": 1.5,
+        "finishing_seconds": 0.5,
+        "split": SPLIT | split,
         "details": {"pretrain_seconds": 4.0},
     } | {"best_epoch": 1, "dataset": "shop", "protocol": "loo", "checkpoint": "x.pth"}
     targets = pd.DataFrame({"popularity": popularity or range(len(values)), "outcome": values})
@@ -30,7 +35,18 @@ def finished(values, metric="ndcg@10", curve=(0.1,), epochs=9, kind="GENERAL", p
 
 def standings_of(**models):
     return Standings(
-        [Outcome(label, seed, run) for label, runs in models.items() for seed, run in enumerate(runs)]
+        [Outcome(label, 0, seed, run) for label, runs in models.items() for seed, run in enumerate(runs)]
+    )
+
+
+def over_folds(**models):
+    """Each model has a run, or None, for each fold."""
+    return Standings(
+        [
+            Outcome(label, fold, 1, run, "why")
+            for label, runs in models.items()
+            for fold, run in enumerate(runs)
+        ]
     )
 
 
@@ -59,7 +75,8 @@ def test_holm_rejects_what_the_step_down_procedure_rejects(p_values, level):
 
 def test_users_are_paired_by_id_and_all_pairs_are_one_family():
     values = np.random.default_rng(0).random((3, 30)) + np.array([[0], [0.1], [0.4]])
-    frames = {name: pd.DataFrame({"m": row}) for name, row in zip("abc", values, strict=True)}
+    index = pd.MultiIndex.from_product([[0], range(30)], names=["fold", "user"])
+    frames = {name: pd.DataFrame({"m": row}, index) for name, row in zip("abc", values, strict=True)}
     tests = pairwise_tests(frames | {"b": frames["b"][::-1]})
     expected = [stats.ttest_rel(values[i], values[j]).pvalue for i, j in ((0, 1), (0, 2), (1, 2))]
     assert tests["p"].tolist() == pytest.approx(expected)
@@ -120,3 +137,42 @@ def test_popularity_groups_keep_equal_counts_together_and_average_seeds():
     assert standings_of(A=runs).by_popularity["A"].to_dict() == pytest.approx(
         {(0, 0, 6): 1 / 12, (2, 3, 2): 0.75, (9, 50, 2): 1}
     )
+
+
+def test_repeating_a_fold_adds_no_users_and_no_evidence():
+    winner, loser = finished([0.5, 0.7, 0.6, 0.9, 0.8]), finished([0.4, 0.4, 0.5, 0.6, 0.6])
+    (test,) = over_folds(A=[winner] * 3, B=[loser] * 3).tests.itertuples()
+    assert (test.users, test.difference, test.p) == pytest.approx((5, 0.2, 0.011056), abs=1e-6)
+
+
+def test_folds_of_different_sizes_weigh_the_same_in_the_table_and_in_the_test():
+    standings = over_folds(
+        A=[finished([0.8, 0.4]), finished([0.1, 0.1, 0.1, 0.5])],
+        B=[finished([0.2, 0.2]), finished([0.3] * 4)],
+    )
+    assert standings.means["ndcg@10"].tolist() == pytest.approx([0.4, 0.25])
+    # A user's differences, each over its fold's users, are summed: the first has .6 / 2 - .2 / 4.
+    expected = stats.ttest_1samp([0.25, 0.05, -0.05, 0.05], 0).pvalue
+    assert standings.tests.loc[0, ["users", "difference", "p"]].tolist() == pytest.approx([4, 0.15, expected])
+
+
+def test_a_model_that_failed_in_a_hard_fold_gets_no_mean_from_the_easy_one():
+    easy, hard = finished([0.9, 0.9]), finished([0.1, 0.1])
+    table = tables.make_table(over_folds(A=[easy, None, None], B=[easy, hard, None]))
+    assert [row[1].text for row in table.rows] == ["failed", "0.5000"]
+    assert "over 2 folds." in table.caption
+    assert "A failed in fold 1 with seed 1: why" in table.notes
+
+
+def test_folds_that_disagree_on_seen_items_say_so():
+    hiding, showing = finished([0.5]), finished([0.5], exclude_seen=False)
+    assert "hidden in fold 1, and" in formats.markdown(tables.make_table(over_folds(A=[showing, hiding])))
+    assert "differ" not in formats.markdown(tables.make_table(over_folds(A=[hiding, hiding])))
+
+
+@pytest.mark.parametrize(
+    ("metric", "first", "places"), [("ndcg@10", 0.0, [0, 0]), ("ndcg@10", 0.5, [1, 0]), ("mae", 0.5, [2, 1])]
+)
+def test_a_score_of_zero_earns_no_mark_but_an_error_of_zero_does(metric, first, places):
+    standings = standings_of(A=[finished([first] * 2, metric)], B=[finished([0.0] * 2, metric)])
+    assert [row[1].place for row in tables.make_table(standings).rows] == places

@@ -51,7 +51,8 @@ def reciprocal_rank(model, dataset, user, items):
 def test_guesr_reports_what_a_plain_loop_finds(case):
     rows, categories, settings = CASES[case]
     write_dataset(rows, categories=categories)
-    config = config_for("GUESR", epochs=1, topk=40, valid_metric="mrr@40", use_gpu=False, **settings)
+    settings = settings | {"variant": "no-evidence", "exclude_seen": True, "use_gpu": False}
+    config = config_for("GUESR", epochs=1, topk=40, valid_metric="mrr@40", **settings)
     record, trainer, (training, *_) = run(config)
     sequences = {}
     for user, item, *_ in sorted(rows, key=lambda row: row[3]):
@@ -79,3 +80,11 @@ def test_guesr_reports_what_a_plain_loop_finds(case):
 def test_a_size_past_its_limit_is_refused_before_any_file_is_read(model, settings):
     with pytest.raises(UserError, match=rf"{next(iter(settings))}=.*(less than or equal|the limit is)"):
         train(model, "no-such-data", protocol="loo", **settings)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_ranker_takes_odd_data_and_finds_every_target_in_a_list_of_all_items(case):
+    rows, categories, settings = CASES[case]
+    write_dataset(rows, categories=categories)
+    record = train("GUESR", "shop", epochs=1, topk=40, valid_metric="mrr@40", exclude_seen=False, **settings)
+    assert record["test_result"]["recall@40"] == 1

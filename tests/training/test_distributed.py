@@ -7,9 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import psutil
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from recbole.trainer import Trainer
@@ -19,51 +17,84 @@ from recbole_guesr.host.checkpoints import load_checkpoint
 from recbole_guesr.loaders.packed import PackedBatches
 from recbole_guesr.models.guesr.model import GUESR
 from recbole_guesr.sequence.negatives import NegativePool
-from tests.support import loaders_for, rows_of, walks, write_dataset
+from tests.support import loaders_for, rows_of, shop_rows, walks, write_dataset
+from tests.training.test_finishing import result
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
 RENDEZVOUS = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--rdzv-conf=is_host=1"]
-TRAIN = ["-m", "recbole_guesr", "train", "--dataset=shop", "--epochs=10", "--stopping_step=10"]
-SETTINGS = ["--train_batch_size=128", "--MAX_ITEM_LIST_LENGTH=8", "--use_gpu=false"]
+SETTINGS = {"train_batch_size": 128, "MAX_ITEM_LIST_LENGTH": 8, "use_gpu": False}
+# One launch does several runs, since starting the workers takes longer than any of them.
+JOB = f"""
+import os, shutil, signal
+from recbole.trainer import Trainer
+from recbole_guesr import train, workers
+from recbole_guesr.training.journal import Journal
+
+settings, save, validate = {SETTINGS}, Journal.save, Trainer._valid_epoch
+
+def copying(journal, snapshot, record=None):
+    if record and not workers.rank() and not journal.record:
+        shutil.copytree("future", "future-untested")
+    save(journal, snapshot, record)
+    if record and not workers.rank() and "refit" not in record:
+        shutil.copytree("future", "future-tested", dirs_exist_ok=True)
+
+def dying(trainer, *args, **kwargs):
+    if workers.rank() and len(trainer.epoch_seconds) == 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return validate(trainer, *args, **kwargs)
+
+with workers.joined():
+    train(dataset="shop", epochs=6, resume="whole", **settings)
+    Journal.save = copying
+    train(dataset="visits", protocol="future", epochs=1, refit=True, resume="future", **settings)
+    Journal.save = save
+    train(resume="future-untested")
+    train(resume="future-tested")
+    Trainer._valid_epoch = dying
+    train(dataset="shop", epochs=6, resume="broken", **settings)
+"""
 
 
-def launch(folder):
-    command = [*TORCHRUN, *RENDEZVOUS, *TRAIN, *SETTINGS, f"--resume={folder}"]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+def launch(*arguments):
+    return subprocess.run([*TORCHRUN, *RENDEZVOUS, *arguments], capture_output=True, text=True, timeout=400)
 
 
-def finish(folder):
-    with launch(folder) as job:
-        output, log = job.communicate(timeout=240)
-    assert job.returncode == 0, log
-    assert output.count("GUESR on shop") == 1
-    assert sorted(path.suffix for path in Path(folder).iterdir()) == [".json", ".pth", ".resume"]
-    record = json.loads(next(Path(folder).glob("*.json")).read_text())
-    return record, load_checkpoint(record["checkpoint"])["state_dict"]
+def finished(folder):
+    assert [path.suffix for path in sorted(Path(folder).glob("[!.]*"))] == [".json", ".pth", ".resume"]
+    return json.loads(next(Path(folder).glob("*.json")).read_text())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
-def test_two_workers_learn_report_exact_metrics_and_survive_a_kill(monkeypatch):
+def test_two_workers_learn_report_exact_metrics_refit_and_survive_a_kill(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     write_dataset(rows_of(walks(users=121)))
-    training, _, test = loaders_for("GUESR", train_batch_size=128, MAX_ITEM_LIST_LENGTH=8, use_gpu=False)
-    record, weights = finish("whole")
-    assert record["test_result"]["ndcg@10"] > 0.7
+    visits = shop_rows(users=50, items=40).to_numpy()
+    write_dataset(visits, "visits", "user_id:token\titem_id:token\ttimestamp:float")
+    Path("job.py").write_text(JOB)
+    log = launch("job.py").stderr
+    assert "SIGKILL" in log, log
 
-    alone = GUESR(training.config, training.dataset)
-    alone.load_state_dict(weights)
+    training, _, test = loaders_for("GUESR", **SETTINGS)
+    record = finished("whole")
+    assert record["test_result"]["ndcg@10"] > 0.7
+    alone, saved = GUESR(training.config, training.dataset), load_checkpoint(record["checkpoint"])
+    alone.load_state_dict(saved["state_dict"])
+    alone.load_other_parameter(saved["other_parameter"])
+    assert alone.reranker is not None
     assert Trainer(training.config, alone).evaluate(test, load_best_model=False) == record["test_result"]
     # Every user's vector starts at zero, so the first worker has had the other's gradients.
-    assert weights["user_embedding.weight"][1:].any(dim=1).all()
+    assert saved["state_dict"]["user_embedding.weight"][1:].any(dim=1).all()
 
-    with launch("broken") as job:
-        next(line for line in job.stderr if line.startswith("Epoch 3"))
-        psutil.Process(job.pid).children()[-1].kill()
-        job.communicate(timeout=120)
-    assert job.returncode != 0
-    resumed, resumed_weights = finish("broken")
-    assert resumed["valid_curve"] == record["valid_curve"]
-    assert all(torch.equal(weights[name], resumed_weights[name]) for name in weights)
+    future = finished("future")
+    assert future["refit"] == {"epochs": 1, "rows": len(visits)}
+    assert result(finished("future-untested")) == result(finished("future-tested")) == result(future)
+
+    assert not list(Path("broken").glob("*.json"))
+    job = launch("-m", "recbole_guesr", "train", "--resume=broken")
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("GUESR on shop") == 1
+    assert result(finished("broken")) == result(record)
 
 
 @given(st.lists(st.integers(9, 20), min_size=4, max_size=30), st.integers(1, 8), st.integers(2, 4))

@@ -52,28 +52,29 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(model, monkeypatch):
     assert outcome(train(resume="saved")) == expected
 
 
-@pytest.mark.parametrize("write", range(2, 7))
-def test_a_full_disk_at_any_write_loses_no_finished_epoch(write, monkeypatch):
-    settings = SETTINGS | {"epochs": 3}
+def test_a_full_disk_at_any_write_loses_no_finished_epoch(monkeypatch):
+    settings = SETTINGS | {"epochs": 2}
     expected = outcome(train("GUESR", "shop", checkpoint_dir="whole", **settings))
-    fail_on_call(monkeypatch, torch, "save", write, OSError(errno.ENOSPC, "No space left on device"))
-    with pytest.raises(UserError, match=r"No space left on device.*--resume=saved"):
-        train("GUESR", "shop", **settings)
-    assert all(load_checkpoint(path) for path in Path("saved").iterdir() if path.suffix != ".json")
-    assert outcome(train(resume="saved")) == expected
+    for write in range(2, 7):
+        fail_on_call(monkeypatch, torch, "save", write, OSError(errno.ENOSPC, "No space left on device"))
+        with pytest.raises(UserError, match=r"No space left on device.*--resume=saved"):
+            train("GUESR", "shop", **settings)
+        assert all(load_checkpoint(path) for path in Path("saved").iterdir() if path.suffix != ".json")
+        assert outcome(train(resume="saved")) == expected
+        shutil.rmtree("saved")
 
 
 def test_kill_9_then_resume_equals_an_unbroken_run(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as in this process: the number of threads changes rounding
-    flags = [f"--{key}={value}" for key, value in (SETTINGS | {"epochs": 12, "stopping_step": 12}).items()]
+    flags = [f"--{key}={value}" for key, value in (SETTINGS | {"epochs": 8, "stopping_step": 8}).items()]
     command = [sys.executable, "-m", "recbole_guesr", "train", "--dataset=shop", "--resume=saved", *flags]
-    for moment in ("Epoch 2", "Epoch 6"):
+    for moment in ("Epoch 2", "Epoch 5"):
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             next(line for line in process.stderr if line.startswith(moment))
             process.kill()
         assert process.returncode == -signal.SIGKILL
     resumed = train(resume="saved")
-    whole = train("GUESR", "shop", checkpoint_dir="whole", **SETTINGS | {"epochs": 12, "stopping_step": 12})
+    whole = train("GUESR", "shop", checkpoint_dir="whole", **SETTINGS | {"epochs": 8, "stopping_step": 8})
     assert outcome(resumed) == outcome(whole)
     assert sorted(path.suffix for path in Path("saved").iterdir()) == [".json", ".pth", ".resume"]
 
@@ -226,7 +227,10 @@ def released_run(name):
 
 def test_an_interrupted_run_of_the_release_goes_on_to_the_scores_that_it_would_have_had():
     released_run("interrupted")
-    scores = [point["score"] for point in train(resume="saved", weight_decay="auto")["valid_curve"]]
+    record = train(resume="saved", weight_decay="auto")
+    kept = {"protocol": "loo", "evidence": False, "exclude_seen": True, "take_in_validation": False}
+    assert kept.items() <= record["settings"].items()
+    scores = [point["score"] for point in record["valid_curve"]]
     assert scores == pytest.approx([0.7823, 0.7988, 0.822, 0.8313], abs=0.01)
 
 

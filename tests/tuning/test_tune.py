@@ -1,4 +1,5 @@
 import errno
+import json
 from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +14,8 @@ from recbole_guesr.cli import main
 from recbole_guesr.comparison import runs
 from recbole_guesr.training.configuration import configure
 from recbole_guesr.tuning.space import check_space, choose_space, grid
-from tests.support import rows_of, walks, write_dataset
+from tests.comparison.test_standings import SPLIT
+from tests.support import rows_of, shop_rows, walks, write_dataset
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +35,8 @@ def trainer(monkeypatch):
         fake.configs.append(config)
         record = {key: config[key] for key in ("model", "dataset", "protocol")}
         record |= {"best_valid_result": {metric: score}, "test_result": {metric: -score}, "best_epoch": 1}
-        return SimpleNamespace(record=record | {"checkpoint": "x.pth", "settings": {"valid_metric": metric}})
+        settings = {key: config[key] for key in ("valid_metric", "valid_metric_bigger")}
+        return SimpleNamespace(record=record | {"checkpoint": "x.pth", "settings": settings, "split": SPLIT})
 
     torch.save({}, "x.pth")
     monkeypatch.setattr(runs.gc, "collect", lambda: 0)
@@ -60,6 +63,25 @@ def test_best_yaml_trains_the_chosen_run_again(capsys):
         f"Best on validation data: learning_rate={again['settings']['learning_rate']}"
         in capsys.readouterr().out
     )
+
+
+def test_under_future_only_the_winner_takes_in_validation_and_the_files_state_the_split(capsys):
+    shop_rows(users=40, items=40).to_csv("orders.csv", index=False)
+    Path("space.hyper").write_text("learning_rate choice [1e-5, 0.05]\n")
+    Path("dates.yaml").write_text("valid_from: 2024-08-01\ntest_from: 2024-09-15\n")
+    flags = "-m SASRec --variant=one-pass+evidence -d orders.csv --params_file=space.hyper --epochs=1"
+    assert main(["tune", *flags.split(), "--config_files=dates.yaml"]) == 0
+    records = [json.loads(path.read_text()) for path in Path("tuning/saved").glob("*.json")]
+    records.sort(key=lambda record: record["settings"]["take_in_validation"])
+    assert [record["settings"]["take_in_validation"] for record in records] == [False, False, True]
+    again, trials = train(config_files="tuning/best.yaml"), pd.read_csv("tuning/trials.csv")
+    assert again["test_result"] == records[2]["test_result"]
+    assert again["best_valid_result"]["ndcg@10"] == trials["valid_ndcg@10"].max()
+    start = again["split"]["periods"]["test"]["from"]
+    assert trials[["protocol", "test_from"]].to_numpy().tolist() == [["future", start]] * 2
+    for text in (capsys.readouterr().out, Path("tuning/best.yaml").read_text()):
+        for fact in ("protocol future", f"Test from {start}", "items are hidden", "fitted on the validation"):
+            assert fact in text
 
 
 def test_flat_scores_do_not_end_a_grid(trainer):
@@ -175,6 +197,9 @@ def test_lists_and_whole_numbers_keep_their_types_through_hyperopt(trainer):
         ("learning_rate uniform 0,1", "", "has no grid"),
         ("epochs uniform 1,9", "--algo=random", "valid integer"),
         ("split_seed choice [1,2]", "", "cannot be tuned"),
+        ("fold choice [0,1]", "", "cannot be tuned"),
+        ("test_from choice ['2024-01-01']", "", "cannot be tuned"),
+        ("take_in_validation choice [True,False]", "", "cannot be tuned"),
         ("epochs quniform 1,200,1\nseed quniform 1,200,1", "", "40,000 points"),
         ("epochs choice [1,2]", "--eval_step=0", "turns validation off"),
         ("epochs choice [1,2]", "--max_evals=1", "runs every point"),

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from recbole_guesr.cells import spreadsheet_safe
-from recbole_guesr.comparison.report.table import CUT_SHORT, Cell, Table
+from recbole_guesr.comparison.report.table import CUT_SHORT, HAS_RANKER, Cell, Table
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -18,6 +18,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "]": "{]}",
     "±": r"$\pm$",
     CUT_SHORT: r"\dag{}",
+    HAS_RANKER: r"\ddag{}",
 }
 
 
@@ -27,12 +28,13 @@ def markdown(table: Table) -> str:
     first, *widths = (max(4, *map(len, column)) for column in zip(*rows, strict=True))
     rows.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
     lines = [f"| {' | '.join([row[0].ljust(first), *map(str.rjust, row[1:], widths)])} |" for row in rows]
-    notes = [f"- {_markdown_text(note)}" for note in table.notes]
+    notes = [f"- {_markdown_text(note)}" for note in table.notes + table.splits]
     return "\n".join([_markdown_text(table.caption), "", *lines, "", *notes]) + "\n"
 
 
 def latex(table: Table) -> str:
     """A `table` environment that needs the packages booktabs and graphicx."""
+    notes = _latex_text(" ".join(table.notes + table.splits))
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
         r"\begin{table}",
@@ -46,7 +48,7 @@ def latex(table: Table) -> str:
         *(" & ".join(map(_latex_cell, row)) + r" \\" for row in table.rows),
         r"\bottomrule",
         r"\end{tabular}}",
-        rf"\par\smallskip{{\footnotesize\raggedright {_latex_text(' '.join(table.notes))}\par}}",
+        rf"\par\smallskip{{\footnotesize\raggedright {notes}\par}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

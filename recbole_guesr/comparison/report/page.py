@@ -13,8 +13,8 @@ from recbole_guesr.comparison.report import plots
 from recbole_guesr.comparison.report.table import Table, duration, metric_title, p_text
 from recbole_guesr.comparison.significance import LEVEL
 from recbole_guesr.comparison.standings import Standings
+from recbole_guesr.data.future import LIVE, NEW
 from recbole_guesr.training.configuration import as_written
-from recbole_guesr.training.summary import summarise_split
 
 _TEMPLATE = Path(__file__).with_name("page.html")
 
@@ -30,7 +30,7 @@ def render(standings: Standings, table: Table, entrants: list[Entrant]) -> str:
         record=standings.record,
         table=table,
         level=LEVEL,
-        split=summarise_split(standings.record["split"]).splitlines(),
+        kinds=[kind for kind in (LIVE, NEW) if f"{kind}_{standings.headline}" in standings.means],
         groups=groups,
         measure=measure,
         curves=plots.learning_curves(standings),
