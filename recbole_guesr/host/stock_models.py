@@ -15,7 +15,11 @@ def install() -> None:
     replace(transform, "MaskItemSequence", MaskItemSequence)
 
 
-def _new_model(model_class: type, *_args: Any, **_kwargs: Any) -> Any:
+def _new_model(model_class: type, config: Any = None, *_args: Any, **_kwargs: Any) -> Any:
+    """A script that builds its own class directly gets the one that its Config runs, such as a packed one."""
+    runs = getattr(config["model"], "model_class", None) if getattr(config, "own_class", False) else None
+    if runs and runs.__name__ == model_class.__name__ and issubclass(runs, model_class):
+        model_class = runs
     return object.__new__(_repaired(model_class))
 
 

@@ -1,5 +1,6 @@
 """From a user's settings to a checked Config."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -54,13 +55,18 @@ def as_written(given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(given.get("dataset"), Table):
         written |= written.pop("dataset").settings
     if isinstance(given.get("model"), type):
-        written["model"] = _import_path(given["model"])
+        written["model"] = import_path(given["model"])
     return plain(written)
 
 
-def _import_path(model_class: type) -> str:
-    name = model_class.__name__
-    return f"{model_class.__module__}.{name}" if lookup.is_own(model_class) else name
+def import_path(model_class: type) -> str:
+    """What finds the class again. After `Mine = enhance(...)`, its module holds it under another name."""
+    module, name = model_class.__module__, model_class.__name__
+    if not lookup.is_own(model_class):
+        return name
+    members = getattr(sys.modules.get(module), "__dict__", {})
+    held = [key for key, each in members.items() if each is model_class]
+    return f"{module}.{held[0] if held and name not in held else name}"
 
 
 def _build(given: dict[str, Any]) -> Config:

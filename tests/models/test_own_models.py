@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from recbole.config import Config
 from recbole.model import general_recommender, sequential_recommender
+from recbole.trainer import Trainer
 from recbole.utils import utils
 from torch import nn
 
@@ -36,6 +37,27 @@ class Latest(PackedRecommender):
 
     def packed_states(self, inputs, segments):
         return self.project(inputs)
+
+
+Renamed = enhance(Latest)
+
+
+def test_an_enhanced_class_is_written_down_by_the_name_that_imports_it():
+    register()
+    assert as_written({"model": Renamed})["model"] == f"{__name__}.Renamed"
+
+
+def test_a_script_that_builds_its_class_directly_trains_it_packed():
+    calls = set()
+
+    class Mine(sequential_recommender.SASRec):
+        def packed_states(self, inputs, segments):
+            calls.add(self.training)
+            return super().packed_states(inputs, segments)
+
+    training, validation, _ = loaders_for(Mine, **QUICK)
+    Trainer(training.config, Mine(training.config, training.dataset)).fit(training, validation)
+    assert calls == {True, False}
 
 
 @pytest.mark.parametrize(("base", "variant"), BASES)
