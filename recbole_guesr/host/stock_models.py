@@ -1,6 +1,7 @@
 """Give a stock model its repair however it is built: by name, directly or as a user's subclass."""
 
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from recbole.data import transform
@@ -8,6 +9,8 @@ from recbole.model.abstract_recommender import AbstractRecommender
 
 from recbole_guesr.host.patching import replace, substitute
 from recbole_guesr.host.repairs import REPAIRS, MaskItemSequence
+
+_path = attrgetter("__module__", "__name__")
 
 
 def install() -> None:
@@ -18,7 +21,7 @@ def install() -> None:
 def _new_model(model_class: type, config: Any = None, *_args: Any, **_kwargs: Any) -> Any:
     """A script that builds its own class directly gets the one that its Config runs, such as a packed one."""
     runs = getattr(config["model"], "model_class", None) if getattr(config, "own_class", False) else None
-    if runs and runs.__name__ == model_class.__name__ and issubclass(runs, model_class):
+    if runs and _path(runs) == _path(model_class) and issubclass(runs, model_class):
         model_class = runs
     return object.__new__(_repaired(model_class))
 
