@@ -112,6 +112,7 @@ def test_use_gpu_and_visible_devices_are_respected(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
     assert config_for("BPR", use_gpu=False)["device"] == torch.device("cpu")
+    assert config_for("BPR", gpu_id="")["device"] == torch.device("cpu")
     assert config_for("BPR", gpu_id=1)["device"] == torch.device("cuda", 1)
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "2,3"
     with pytest.raises(UserError, match="2 GPUs are visible"):
