@@ -128,12 +128,13 @@ def gaussian(real: torch.Tensor, count: int) -> torch.Tensor:
 
 
 def enlarged(file: ModelFile, make: Callable[[torch.Tensor, int], torch.Tensor], items: int) -> ModelFile:
-    """The trained items stay, so the users' interests are real."""
+    """The trained items stay, so the users' interests are real. The index serves no evidence."""
     torch.manual_seed(0)
     vectors = file.model["items"]
     added = make(vectors[1:], items - len(file.item_ids))
     ids = [*file.item_ids, *(f"new-{number}" for number in range(len(added)))]
-    return replace(file, item_ids=ids, model=file.model | {"items": torch.cat([vectors, added])})
+    model = file.model | {"items": torch.cat([vectors, added])}
+    return replace(file, item_ids=ids, n_with_rows=len(ids), model=model, reranker=None)
 
 
 def index_rows(name: str, file: ModelFile, probes: Sequence[int]) -> list[str]:

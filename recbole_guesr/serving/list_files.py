@@ -40,12 +40,12 @@ def read_ids(path: Path, known: set[str]) -> list[str]:
         raise UserError(
             f"{path} has item ids beyond its first column: {listing(misplaced)}. Give it one id a line."
         )
-    if known.isdisjoint(ids):
-        for each in ids:
-            if not known.isdisjoint(word.removesuffix(".0") for word in re.split(r"""[\s'"\[\]]+""", each)):
-                raise UserError(
-                    f"{path} has the line {each!r}, which is more than an id. Give it one id a line."
-                )
+    # Where other lines are clean, "Blue pen 2" is taken for an unknown id, and "2 recalled" is not.
+    words_read = None if known.isdisjoint(ids) else 1
+    for each in ids:
+        words = re.findall(r"""[^\s'"\[\]]+""", each)[:words_read]
+        if each not in known and not known.isdisjoint(word.removesuffix(".0") for word in words):
+            raise UserError(f"{path} has the line {each!r}, which is more than an id. Give it one id a line.")
     return ids
 
 

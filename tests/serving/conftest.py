@@ -19,6 +19,7 @@ SMALL = {
     "PCAGAKM": {"generations": 1, "n_clusters": 3},
     "GACF": {"generations": 1, "protocol": "time"},
 }
+NETWORK = "GUESR:no-evidence"
 
 
 @pytest.fixture(scope="session")
@@ -29,13 +30,15 @@ def sequences():
 
 @pytest.fixture(scope="session")
 def trained(sequences, tmp_path_factory):
-    """A function from a model's name to its path and its finished run. The data set is gone by then."""
+    """A function from MODEL or MODEL:variant to its path and its run. The data set is gone by then."""
     runs = {}
 
     def finished(name):
         if name not in runs:
             write_dataset(rows_of(sequences))
-            runs[name] = run(config_for(name, checkpoint_dir=tmp_path_factory.mktemp("saved"), **SMALL[name]))
+            model, _, variant = name.partition(":")
+            settings = SMALL[model] | {"variant": variant or None}
+            runs[name] = run(config_for(model, checkpoint_dir=tmp_path_factory.mktemp("saved"), **settings))
             shutil.rmtree("dataset")
         return Path(runs[name].record["checkpoint"]), runs[name]
 

@@ -82,7 +82,7 @@ before = state()
 for path in sys.argv[1:]:
     recbole_guesr.load(path).recommend("u1")
     assert state() == before, path
-assert "recbole" not in sys.modules
+assert not {"recbole", "sklearn"} & set(sys.modules)
 """
 
 
@@ -135,6 +135,10 @@ def test_a_format_1_file_offers_what_it_holds():
     model = load(FORMAT_1 / "GUESR-repeats.pth")
     assert (model.exclude_seen, model.settings["n_layers"]) == (False, 1)
     assert model.item_vectors().shape == (20, 8)
+    with pytest.warns(UserWarning, match="popular now"):
+        assert len(model.recommend(history=[], k=3)) == 3
+    with pytest.raises(UserError, match="needs the rows' times"):
+        model.recommend("u1", at="2030-01-01")
     assert set(model.graph_neighbours("i5", 2)["item_id"]) == {"i4", "i6"}
     with pytest.raises(UserError, match="holds no buckets"):
         model.item_buckets()

@@ -21,7 +21,8 @@ def test_a_subclass_is_served_by_its_own_code_or_not_at_all(sequences, capsys, m
     write_dataset(rows_of(sequences))
     # With one epoch, validation chooses nothing, so both have the same weights.
     base, own = (
-        train(each, "shop", **SMALL["GUESR"] | {"epochs": 1})["checkpoint"] for each in (GUESR, Contrary)
+        train(each, "shop", **SMALL["GUESR"] | {"epochs": 1, "evidence": False})["checkpoint"]
+        for each in (GUESR, Contrary)
     )
     shutil.rmtree("dataset")
     with pytest.raises(UserError, match=r"model_class=Contrary\), or --model=mymodel.Contrary"):

@@ -11,11 +11,11 @@ from recbole.data.interaction import Interaction
 
 from recbole_guesr import UserError, load, train
 from recbole_guesr.cli import main
-from recbole_guesr.serving import queries, recommender
-from tests.serving.conftest import SMALL
+from recbole_guesr.serving import recommender, search
+from tests.serving.conftest import NETWORK, SMALL
 from tests.support import rows_of, write_dataset
 
-FAMILIES = ["GUESR", "KMeansCF"]
+FAMILIES = [NETWORK, "KMeansCF"]
 
 
 def own_scores(run, user, history):
@@ -52,7 +52,7 @@ def parsed(text):
     return pd.read_csv(io.StringIO(text), dtype={"query": str, "item_id": str}, keep_default_na=False)
 
 
-@pytest.mark.parametrize("name", ["GUESR", "UserKNN", "KMeansCF", "PCAGAKM", "GACF"])
+@pytest.mark.parametrize("name", [NETWORK, "UserKNN", "KMeansCF", "PCAGAKM", "GACF"])
 def test_every_user_gets_the_top_of_the_models_own_ranking(name, trained, sequences):
     path, run = trained(name)
     table = load(path).recommend(list(sequences), k=7)
@@ -62,7 +62,7 @@ def test_every_user_gets_the_top_of_the_models_own_ranking(name, trained, sequen
 
 
 def test_a_new_process_with_no_data_set_prints_the_same(trained, sequences):
-    path, run = trained("GUESR")
+    path, run = trained(NETWORK)
     code = "import sys, recbole_guesr.cli as c; c.main(); assert not {'faiss', 'numba'} & set(sys.modules)"
     command = [sys.executable, "-c", code, "recommend", path, "--all", "--k=3"]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
@@ -103,7 +103,7 @@ def test_all_users_come_in_blocks_that_change_nothing(trained, monkeypatch):
     model = load(trained("UserKNN")[0])
     at_once = model.recommend(model.user_ids)
     monkeypatch.setattr(recommender, "QUERIES_PER_BLOCK", 20)
-    monkeypatch.setattr(queries, "SCORES_AT_ONCE", 200)
+    monkeypatch.setattr(search, "SCORES_AT_ONCE", 200)
     blocks = list(model.recommend_all())
     assert len(blocks) == 3
     pd.testing.assert_frame_equal(pd.concat(blocks, ignore_index=True), at_once)
@@ -113,7 +113,7 @@ def test_all_users_come_in_blocks_that_change_nothing(trained, monkeypatch):
 def test_similar_items_are_those_of_highest_cosine(name, trained):
     path, run = trained(name)
     own, ids = run.trainer.model.eval(), run.loaders[0].dataset.field2id_token["item_id"].tolist()
-    vectors = own.item_vectors() if name == "GUESR" else torch.tensor(own.training_matrix.toarray().T)
+    vectors = own.item_vectors() if name == NETWORK else torch.tensor(own.training_matrix.toarray().T)
     table = load(path).similar_items(["i5", 7], k=20)
     for item in ("i5", "7"):
         cosines = torch.cosine_similarity(vectors, vectors[ids.index(item)][None]).tolist()
@@ -122,31 +122,44 @@ def test_similar_items_are_those_of_highest_cosine(name, trained):
 
 
 def test_an_unknown_item_in_a_history_is_named_and_skipped(trained):
-    model = load(trained("GUESR")[0])
+    model = load(trained(NETWORK)[0])
     with pytest.warns(UserWarning, match=r"'07', '\[PAD\]' in a history"):
         table = model.recommend(history=np.array(["i1", "07", "i2", "[PAD]"]))
     pd.testing.assert_frame_equal(table, model.recommend(history=["i1", "i2"]))
+
+
+@pytest.mark.parametrize("name", ["GUESR", NETWORK, "UserKNN"])
+def test_a_history_with_no_known_item_gets_what_is_popular_now(name, sequences):
+    day, now = 86_400, 1_700_000_000
+    rows = [(user, item, 1, now - (900 - time % 50) * day) for user, item, _, time in rows_of(sequences)]
+    for item, buyers, age in (("hit", 9, 0), ("second", 6, 0), ("past", 40, 2_000)):
+        rows += [(f"{item}{buyer}", item, 1, now - age * day) for buyer in range(buyers)]
+    write_dataset(rows)
+    model, _, variant = name.partition(":")
+    model = load(train(model, "shop", variant=variant or None, protocol="loo", **SMALL[model])["checkpoint"])
+    with pytest.warns(UserWarning, match="History 'a', 'c' has no known item|Skipped") as warned:
+        table = model.recommend(history={"a": ["x"], "b": ["i1"], "c": []}, k=1, exclude={"c": ["hit"]})
+    assert len(warned) == 2
+    assert table["item_id"].tolist() == ["hit", model.recommend(history="i1")["item_id"][0], "second"]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"users": ["u1", "nobody", "[PAD]"]}, r"Unknown user 'nobody', '\[PAD\]'"),
-        ({"history": ["x", "y"]}, "only unknown items: 'x', 'y'"),
-        ({"history": {"a": ["i1"], "b": []}}, "History 'b' is empty"),
         ({"users": "u1", "k": 0}, "k=0"),
         ({"users": "u1", "history": ["i1"]}, "either users or history"),
     ],
 )
 def test_a_wrong_query_is_explained(arguments, message, trained):
     with pytest.raises(UserError, match=message):
-        load(trained("GUESR")[0]).recommend(**arguments)
+        load(trained(NETWORK)[0]).recommend(**arguments)
 
 
 def test_the_command_keeps_ids_exact_and_formulas_inert(trained, capsys, tmp_path):
     (tmp_path / "stock.txt").write_text("007\r\nZoë\r\nsold out\r\n", encoding="utf-8-sig")
     flags = ["--similar_to==1+1", '--allow="a,""b",7', "--allow_file=stock.txt", "--exclude=7"]
-    assert main(["recommend", str(trained("GUESR")[0]), *flags]) == 0
+    assert main(["recommend", str(trained(NETWORK)[0]), *flags]) == 0
     printed = capsys.readouterr()
     rows = list(csv.DictReader(io.StringIO(printed.out)))
     assert {(row["query"], row["item_id"]) for row in rows} == {
@@ -157,13 +170,13 @@ def test_the_command_keeps_ids_exact_and_formulas_inert(trained, capsys, tmp_pat
 
 def test_the_command_can_keep_seen_items(trained, capsys):
     flags = ["--history=i1,i2", "--allow=i2", "--exclude_seen=false"]
-    assert main(["recommend", str(trained("GUESR")[0]), *flags]) == 0
+    assert main(["recommend", str(trained(NETWORK)[0]), *flags]) == 0
     assert parsed(capsys.readouterr().out)["item_id"].tolist() == ["i2"]
 
 
-@pytest.mark.parametrize("flag", ["--users=u1,nobody", "--similar_to=nobody", "--history=nobody"])
+@pytest.mark.parametrize("flag", ["--users=u1,nobody", "--similar_to=nobody"])
 def test_the_command_prints_no_table_after_a_mistake(flag, trained, capsys):
-    assert main(["recommend", str(trained("GUESR")[0]), flag]) == 2
+    assert main(["recommend", str(trained(NETWORK)[0]), flag]) == 2
     printed = capsys.readouterr()
     assert printed.out == ""
     assert "'nobody'" in printed.err
@@ -171,7 +184,7 @@ def test_the_command_prints_no_table_after_a_mistake(flag, trained, capsys):
 
 @pytest.mark.parametrize("rules", [{}, {"exclude_seen": False, "exclude": ["i3", "i9"]}, {"k": 100}])
 def test_a_large_job_is_screened_and_gives_the_same_lists(rules, trained, monkeypatch):
-    path, _ = trained("GUESR")
+    path, _ = trained(NETWORK)
     expected = pd.concat(load(path).recommend_all(**rules))
     monkeypatch.setattr(recommender, "FEWEST_SCREENED", 0)
     monkeypatch.setattr(recommender.GUESRScorer, "scores", None)
@@ -215,7 +228,7 @@ def test_a_short_list_is_the_start_of_a_long_one(k, trained):
 
 
 def test_the_model_offers_its_vectors_buckets_neighbours_and_settings(trained):
-    path, run = trained("GUESR")
+    path, run = trained(NETWORK)
     model, own = load(path), run.trainer.model.eval()
     ids = run.loaders[0].dataset.field2id_token["item_id"].tolist()
     vectors, before = model.item_vectors(), model.recommend("u1")

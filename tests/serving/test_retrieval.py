@@ -12,6 +12,7 @@ from recbole_guesr.ranking import Filter
 from recbole_guesr.sequence.scoring import score_catalogue, to_queries
 from recbole_guesr.serving.retrieval import ApproximateIndex
 from recbole_guesr.serving.search import rank_exactly
+from tests.serving.conftest import NETWORK
 
 ITEMS, QUERIES = 3_000, 12
 EVERY_CELL = 10**6
@@ -107,10 +108,10 @@ def test_a_wrong_choice_of_index_is_explained(name, options, message, trained):
 
 
 def test_macos_searches_exactly_and_never_builds_a_faiss_index(trained, monkeypatch):
-    path, _ = trained("GUESR")
+    path, _ = trained(NETWORK)
     monkeypatch.setattr("recbole_guesr.serving.loading.FEWEST_INDEXED", 0)
     monkeypatch.setattr("recbole_guesr.serving.loading.sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr("recbole_guesr.serving.retrieval.ApproximateIndex", None)
-    with pytest.warns(UserWarning, match="exact"):
+    with pytest.warns(UserWarning, match="macOS"):
         model = load(path, index="approximate")
     assert model.recommend("u1").equals(load(path).recommend("u1"))
