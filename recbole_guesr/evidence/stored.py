@@ -96,9 +96,13 @@ class Reranker:
         return score_catalogue(queries.float(), self.vectors.to(queries.device)).cpu().numpy()
 
     def base_by_scores(self, scores: Tensor) -> NDArray:
-        """Any other model's scores, with none for the items that it does not know. -> [n, items]."""
-        missing = len(self.counts.rows) - scores.shape[1]
-        return np.pad(scores.float().cpu().numpy(), ((0, 0), (0, missing)), constant_values=-np.inf)
+        """Any other model's scores, with none for an item that has no counted row. -> [n, items].
+
+        That such an item has a score at all would tell the ranker that it gets a row later.
+        """
+        padded = np.pad(scores.float().cpu().numpy(), ((0, 0), (0, len(self.counts.rows) - scores.shape[1])))
+        padded[:, self.counts.rows == 0] = -np.inf
+        return padded
 
     def best(self, queries: Queries, base: NDArray, k: int, cross_fitted: bool = False) -> Lists:
         return Evidence(self.counts, self.ranker).best(queries, base, self.hidden, k, cross_fitted)

@@ -13,10 +13,10 @@ from recbole_guesr.conversion.source import Table
 from recbole_guesr.data.interactions import Data
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.errors import UserError
+from recbole_guesr.evidence.stored import Reranker
 from recbole_guesr.host.config import build_config
 from recbole_guesr.models.packed import PackedBase
 from recbole_guesr.models.registry import register
-from recbole_guesr.sequence.scoring import score_catalogue
 
 # The file's rows are read and filtered already, and they are scored on the CPU.
 _NOT_RESTORED = (
@@ -62,8 +62,8 @@ class Restored:
         self.max_length = config["MAX_ITEM_LIST_LENGTH"] or 1
 
     @torch.no_grad()
-    def scores(self, queries: Queries, vectors: Tensor | None) -> Tensor:
-        """With the evidence's item `vectors`, a model that asks with vectors scores those. -> [n, items]."""
+    def scores(self, queries: Queries, reranker: Reranker | None) -> Tensor:
+        """The model's own scores, as its `reranker` takes them where it has one. -> [n, items]."""
         users, sequences, lengths = map(torch.from_numpy, (queries.users, *queries.padded(self.max_length)))
         model, batch = self.model, {self.model.USER_ID: users}
         if model.type == ModelType.SEQUENTIAL:
@@ -71,9 +71,10 @@ class Restored:
             batch |= {model.ITEM_SEQ: padded, model.ITEM_SEQ_LEN: lengths}
         elif not users.all():
             raise UserError(f"{type(model).__name__} scores known users only, and no new history.")
-        if vectors is not None and model.scores_by_queries:
-            return score_catalogue(model.queries(Interaction(batch)).float(), vectors)
-        return model.full_sort_predict(Interaction(batch)).view(len(users), -1)
+        if reranker and isinstance(model, PackedBase) and model.scores_by_queries:
+            return torch.from_numpy(reranker.base_by_vectors(model.queries(Interaction(batch))))
+        scores = model.full_sort_predict(Interaction(batch)).view(len(users), -1)
+        return torch.from_numpy(reranker.base_by_scores(scores)) if reranker else scores
 
     def item_vectors(self) -> Tensor:
         if not isinstance(self.model, PackedBase):

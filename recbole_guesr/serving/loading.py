@@ -62,8 +62,13 @@ def _check_class(path: Path, file: ModelFile, given: Any) -> None:
             f"{path} was trained with your own class {name}, and only that can give its scores. Name it: "
             f"load(path, model_class={name}), or --model=mymodel.{name} for a class in mymodel.py."
         )
-    if given is not None and not (hasattr(given, "restore") and getattr(given, "__name__", None) == name):
-        raise UserError(f"{path} was trained with the class {name}, but the one given is {given!r:.100}.")
+    if given is not None and not (
+        hasattr(given, "restore")
+        and getattr(given, "__name__", None) == name
+        and given.__module__.startswith("recbole_guesr.") != is_own  # a user's class may have our name
+    ):
+        whose = "your own" if is_own else "the"
+        raise UserError(f"{path} was trained with {whose} class {name}, but the one given is {given!r:.100}.")
 
 
 def _standard_scorer(file: ModelFile) -> Scorer:

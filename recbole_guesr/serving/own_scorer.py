@@ -16,7 +16,7 @@ class OwnScorer(Cosines):
     def __init__(self, file: ModelFile, model_class: Any) -> None:
         self.model = model_class.restore(file.settings, file.weights, file.other, file.data(), file.trained)
         self.n_items, self.n_with_rows = len(file.item_ids) + 1, file.n_with_rows
-        self.vectors = file.reranker and file.reranker.vectors
+        self.reranker = file.reranker
 
     def scores(self, queries: Queries) -> Tensor:
         """The class has no number for an item without rows, so it reads histories without those."""
@@ -25,12 +25,11 @@ class OwnScorer(Cosines):
         rows = np.flatnonzero(np.diff(offsets))
         scores = torch.full((len(queries), self.n_items), -torch.inf)
         if len(rows):
-            found = self.model.scores(
-                Queries(queries.users, queries.items[kept], offsets)[rows], self.vectors
-            )
-            scores[rows, : found.shape[1]] = found.float()
+            known = Queries(queries.users, queries.items[kept], offsets)[rows]
+            scores[rows] = self.model.scores(known, self.reranker).float()
         return scores
 
     @cached_property
     def item_vectors(self) -> Tensor:  # type: ignore[override]
-        return self.model.item_vectors().detach() if self.vectors is None else self.vectors
+        vectors = self.reranker.vectors if self.reranker else None
+        return self.model.item_vectors().detach() if vectors is None else vectors

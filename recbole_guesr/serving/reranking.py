@@ -11,6 +11,8 @@ from recbole_guesr.evidence.stored import Reranker
 from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.serving.search import Scorer, in_parts
 
+_SPARE = 32  # candidates that a call's filters may take out before a list runs short
+
 
 @dataclass(frozen=True)
 class Reranking:
@@ -23,11 +25,11 @@ class Reranking:
         return in_parts(self._best, len(self.reranker.hidden.items), queries, rules, k)
 
     def _best(self, queries: Queries, rules: Filter, k: int) -> Lists:
-        """The items behind the candidates are put in order only for the queries that run out of those."""
+        """Every item is put in order only for the queries that run out of their best candidates."""
         base = self.scorer.scores(queries).numpy()
         if k > CANDIDATES or rules.allowed is not None:
             return rules.best(self.reranker.scores(queries, base), k)
-        ranked = self.reranker.best(queries, base, CANDIDATES)
+        ranked = self.reranker.best(queries, base, min(k + _SPARE, CANDIDATES))
         lists = rules.best_of(ranked.items, ranked.scores, k)
         if len(rows := np.flatnonzero(lists.scores[:, -1] == -torch.inf)):
             scores = self.reranker.scores(queries[rows], base[rows])

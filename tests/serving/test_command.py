@@ -41,7 +41,10 @@ def test_a_file_of_ids_is_read_as_people_save_it(text, recommend, capsys):
     assert items_of(capsys.readouterr().out) == {"i3"}
 
 
-@pytest.mark.parametrize("text", ["0,i2\n1,i3\n", "i2,i3\n", "'i2'\n'i3'\n", "i2 recalled\n", "7.0\n"])
+@pytest.mark.parametrize(
+    "text",
+    ["0,i2\n1,i3\n", "i2,i3\n", "'i2'\n'i3'\n", "i2 recalled\n", "7.0\n", "i3\ni2 # old\n", "i3\n7.0\n"],
+)
 def test_a_file_of_ids_that_would_ban_too_little_is_refused(text, recommend, capsys):
     Path("banned.csv").write_text(text)
     assert recommend("--history=i1", "--exclude_file=banned.csv") == 2

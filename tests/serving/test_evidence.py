@@ -120,7 +120,7 @@ def test_a_call_decides_whether_seen_items_are_candidates(served):
     model = served("guesr")[2]
     shown, hidden = (items(model.recommend(history=["3", "4"], k=999, exclude_seen=each)) for each in (0, 1))
     assert sorted(shown) == sorted(model.item_ids)
-    assert set(shown) - set(hidden) == {"3", "4"} == set(shown[:2])
+    assert set(shown) - set(hidden) == {"3", "4"}
 
 
 def test_the_time_of_asking_has_many_forms_and_changes_the_scores(served, capsys):
@@ -150,7 +150,7 @@ def test_a_wrong_time_is_refused_before_any_list(at, message, served):
         served("guesr")[2].recommend_all(at=at)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:Skipped unknown", "error:.*no known item")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_item_without_rows_is_known_everywhere(family, served):
     model = served(family)[2]

@@ -27,7 +27,7 @@ def test_a_subclass_is_served_by_its_own_code_or_not_at_all(sequences, capsys, m
     shutil.rmtree("dataset")
     with pytest.raises(UserError, match=r"model_class=Contrary\), or --model=mymodel.Contrary"):
         load(own)
-    for path, wrong in ((own, GUESR), (base, Contrary), (own, 3)):
+    for path, wrong in ((own, GUESR), (base, Contrary), (own, 3), (base, type("GUESR", (GUESR,), {}))):
         with pytest.raises(UserError, match="but the one given is"):
             load(path, model_class=wrong)
     plain, contrary = load(base), load(own, model_class=Contrary)
