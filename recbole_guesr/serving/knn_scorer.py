@@ -21,13 +21,14 @@ class KNNScorer:
         everyone, labels = Queries.known(file.histories), file.model["labels"].numpy()
         if labels.shape != everyone.users.shape:
             raise ValueError("its clusters do not fit its ids")
-        self.n_items = len(file.item_ids) + 1
+        self.n_items, self.reranker = len(file.item_ids) + 1, file.reranker
         self.matrix = self._matrix(everyone, file.trained)
         self.ranker = ItemRanker(self.matrix, labels, RankSettings(**file.model["settings"]))
 
     def scores(self, queries: Queries) -> Tensor:
         """-> [n, items]."""
-        return torch.from_numpy(self.ranker.scores(self._matrix(queries, slice(None)), queries.users))
+        scores = torch.from_numpy(self.ranker.scores(self._matrix(queries, slice(None)), queries.users))
+        return torch.from_numpy(self.reranker.base_by_scores(scores)) if self.reranker else scores
 
     def similarities(self, queries: Queries) -> Tensor:
         """Cosines of each query's one item with every item, by who has them; -inf if nobody has both."""
