@@ -52,7 +52,13 @@ class UserKNN(Standalone, GeneralRecommender):
     def __init__(self, config: Config, dataset: RowDataset) -> None:
         super().__init__(config, dataset)
         self.keep_catalogue(dataset)
-        self.settings, self.seed = read_settings(self.settings_class, config), config["seed"]
+        # A mixin, such as the evidence ranker, has a settings class of its own.
+        own = next(
+            base
+            for base in type(self).__mro__
+            if issubclass(base, UserKNN) and "settings_class" in vars(base)
+        )
+        self.settings, self.seed = read_settings(own.settings_class, config), config["seed"]
         self.rating_field = config["LABEL_FIELD"] if config["eval_type"] == EvaluatorType.VALUE else None
         if self.rating_field and self.rating_field not in dataset.inputs:
             raise UserError(
