@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,7 +79,7 @@ class Counts:
 
     def arrays(self) -> dict[str, NDArray]:
         """What `from_arrays` reopens."""
-        arrays = {}
+        arrays: dict[str, NDArray] = {}
         for field in fields(self):
             value = getattr(self, field.name)
             if isinstance(value, Sparse):
@@ -90,7 +91,7 @@ class Counts:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray]) -> "Counts":
         """Reopen what `arrays` gave. Raises ValueError if they are damaged."""
-        values = {
+        values: dict[str, Any] = {
             name: array if array.ndim else array.item() for name, array in arrays.items() if "." not in name
         }
         for field in fields(cls):

@@ -106,9 +106,10 @@ def _ndcg(ranker: Ranker, examples: Examples) -> NDArray:
     """Each example's cross-fitted NDCG@10. -> [n]."""
     results = []
     for start in range(0, len(examples.users), QUERIES_AT_ONCE):
-        users, inputs, gains, padding = (each[start : start + QUERIES_AT_ONCE] for each in examples)
-        scores = ranker.scores(inputs.float(), users).masked_fill(padding, -torch.inf)
-        results.append(gains.gather(1, scores.topk(len(_DISCOUNTS)).indices).numpy() @ _DISCOUNTS)
+        rows = slice(start, start + QUERIES_AT_ONCE)
+        scores = ranker.scores(examples.inputs[rows].float(), examples.users[rows])
+        best = scores.masked_fill(examples.padding[rows], -torch.inf).topk(len(_DISCOUNTS)).indices
+        results.append(examples.gains[rows].gather(1, best).numpy() @ _DISCOUNTS)
     return np.concatenate(results)
 
 
@@ -127,11 +128,11 @@ def _train(examples: Examples, folds: list[NDArray], rng: np.random.Generator) -
         weights = free.weights * scale
         return Ranker(weights, free.biases - weights[:, 1:] @ mean, free.outputs)
 
-    steps = min(MOST_STEPS, len(examples.users) // 2)
+    steps, shrinkage = min(MOST_STEPS, len(examples.users) // 2), SHRINKAGE / len(examples.users)
     for step in range(steps):
         ranker = for_raw_inputs()
         penalised = free.weights[:, 0, 1:], free.weights[:, 1:], free.outputs  # all but the network's weight
-        loss = SHRINKAGE / len(examples.users) * sum(each.square().sum() for each in penalised)
+        loss = shrinkage * torch.stack([each.square().sum() for each in penalised]).sum()
         for fold, members in enumerate(folds):
             rows = torch.from_numpy(rng.choice(members, min(BATCH, len(members))))
             scores = ranker.fold_scores(examples.inputs.index_select(0, rows).float(), fold)

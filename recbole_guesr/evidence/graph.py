@@ -22,7 +22,7 @@ def count_links(users: NDArray, items: NDArray, steps: NDArray, periods: NDArray
     `together` the more, the less time lies between them. Sums are scaled by (rows + 2)^-1/2 at both ends, so
     they keep their size as the data grows. `rows` is each item's number of rows.
     """
-    width = np.clip(max(LINK_BUDGET, len(items)) // max(np.count_nonzero(rows), 1), FEWEST_LINKS, MOST_LINKS)
+    width = np.clip(max(LINK_BUDGET, len(items)) // np.count_nonzero(rows), FEWEST_LINKS, MOST_LINKS)
     room = np.minimum(2 * WINDOW * rows, width).sum()
     links = Sparse(
         np.zeros(len(rows) + 1, np.int64), np.empty(room, np.int32), np.empty((room, N_LINKS), "f4")

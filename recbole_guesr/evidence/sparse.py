@@ -71,7 +71,7 @@ def largest_of_many(values: NDArray, count: int) -> NDArray:
 
 
 @kernel
-def _count_above(bits: NDArray, bar: int) -> int:
+def _count_above(bits: NDArray, bar: int) -> np.int32:
     count = np.int32(0)
     for place in range(len(bits)):
         count = np.int32(count + np.int32(bits[place] > np.int32(bar)))

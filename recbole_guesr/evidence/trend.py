@@ -43,7 +43,7 @@ def demand_at(demand: Sparse, at: NDArray, candidates: NDArray) -> NDArray:
     After the last counted row, demand is taken to stay as it was.
     """
     found, waits = _last_rows(demand, np.minimum(at, 0), candidates)
-    found[:, :N_LIVES] *= np.exp2(-np.minimum(waits[:, None] / np.float32(HALF_LIVES)[:, None], 60))
+    found[:, :N_LIVES] *= np.exp2(-np.minimum(waits[:, None] / np.array(HALF_LIVES, np.float32)[:, None], 60))
     return found
 
 

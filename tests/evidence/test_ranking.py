@@ -124,7 +124,7 @@ def test_the_fit_learns_what_neither_the_network_nor_a_rule_has_alone(counts):
 
 
 def test_a_fold_does_not_learn_from_the_users_held_out_of_it(counts):
-    targets, even = mixed_targets(), QUERIES.users % 2 == 0
+    targets, even = mixed_targets(), QUERIES.users % 4 == 2
     swapped = np.where(even, BASE[:, 1:].argsort()[:, -2] + 1, targets)
     first, second = fitted(counts, targets), fitted(counts, swapped)
     assert torch.equal(first.weights[0], second.weights[0])
