@@ -51,7 +51,7 @@ def has_clock(users: NDArray, times: NDArray) -> bool:
     distinct, same_user = np.unique(times), users[1:] == users[:-1]
     if len(distinct) < 2:
         return False
-    if len(distinct) == len(times) and np.median(np.diff(distinct)) == 1:
+    if len(distinct) == len(times) and np.median(np.diff(distinct)) == 1 and not unit_of(times):
         return False
     gaps, starts = np.diff(times)[same_user], times[np.append(True, ~same_user)]
     return not (len(gaps) and gaps.min() == 1 and np.median(gaps) <= 2 and 0 <= np.median(starts) <= 3)

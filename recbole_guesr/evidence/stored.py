@@ -1,6 +1,8 @@
 """The counts and their ranker as a model holds them, in evaluation and in a model file alike."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from recbole_guesr.data.interactions import Catalogue, Interactions
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence.candidates import Hidden
 from recbole_guesr.evidence.counts import Counts
+from recbole_guesr.evidence.fitting import fit
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.evidence.scoring import Evidence
 from recbole_guesr.ranking import Lists
@@ -27,12 +30,15 @@ class Reranker:
     Attributes:
         hidden: what is no candidate.
         vectors: the model's item vectors, guessed from text for the items that it never saw; or None.
+        numbers: each item's number in `counts`, which go by sorted id; None where that changes nothing. A data
+            set numbers an item that gets a row later ahead of one that never does, and ties must not tell that.
     """
 
     counts: Counts
     ranker: Ranker
     hidden: Hidden
     vectors: Tensor | None
+    numbers: NDArray | None
 
     @classmethod
     def of(
@@ -48,12 +54,16 @@ class Reranker:
         exclude_seen: bool,
     ) -> "Reranker":
         """`candidates` and `vectors` are by item number, and may end before the catalogue does."""
-        counts = Counts.of(rows, catalogue, visits=visits, ids_only=ids_only)
-        hidden = ~np.pad(candidates, (0, len(counts.rows) - len(candidates)))
+        order = sorted(range(len(catalogue.ids)), key=catalogue.ids.__getitem__)
+        items = np.append(0, np.add(order, 1))
+        numbers, size = items.argsort(), len(items)
+        by_id = Catalogue(*([each[place] for place in order] for each in vars(catalogue).values()))
+        counts = Counts.of(replace(rows, items=numbers[rows.items]), by_id, visits=visits, ids_only=ids_only)
+        hidden = Hidden(exclude_seen, ~np.pad(candidates, (0, size - len(candidates))))
         if vectors is not None:
-            padded = np.pad(vectors.float().numpy(), ((0, len(counts.rows) - len(vectors)), (0, 0)))
-            vectors = torch.from_numpy(counts.vectors_from_text(padded))
-        return cls(counts, ranker, Hidden(exclude_seen, hidden), vectors)
+            padded = np.pad(vectors.float().numpy(), ((0, size - len(vectors)), (0, 0)))
+            vectors = torch.from_numpy(counts.vectors_from_text(padded[items])[numbers])
+        return cls(counts, ranker, hidden, vectors, numbers if (numbers != np.arange(size)).any() else None)
 
     def stored(self) -> dict[str, Any]:
         """Tensors and plain values, which `from_stored` reopens."""
@@ -63,6 +73,7 @@ class Reranker:
             "exclude_seen": self.hidden.seen,
             "hidden": torch.from_numpy(self.hidden.items),
             "vectors": self.vectors,
+            "numbers": None if self.numbers is None else torch.from_numpy(self.numbers),
         }
 
     @classmethod
@@ -73,12 +84,16 @@ class Reranker:
             Ranker(**{name: each.cpu() for name, each in stored["ranker"].items()}),
             Hidden(stored["exclude_seen"], stored["hidden"].cpu().numpy()),
             None if stored["vectors"] is None else stored["vectors"].cpu(),
+            None if stored["numbers"] is None else stored["numbers"].cpu().numpy(),
         )
         counts, hidden, vectors = reranker.counts, reranker.hidden.items, reranker.vectors
         if not (
             counts.rows.shape == counts.repeats.shape == hidden.shape
             and hidden.dtype == bool
             and counts.period > 0
+            and (
+                reranker.numbers is None or np.array_equal(np.sort(reranker.numbers), np.arange(len(hidden)))
+            )
             and (vectors is None or len(vectors) == len(hidden))
             and [each.shape for each in reranker.ranker] == [each.shape for each in Ranker.plain()]
             and all(each.isfinite().all() for each in reranker.ranker)
@@ -101,11 +116,52 @@ class Reranker:
         That such an item has a score at all would tell the ranker that it gets a row later.
         """
         padded = np.pad(scores.float().cpu().numpy(), ((0, 0), (0, len(self.counts.rows) - scores.shape[1])))
-        padded[:, self.counts.rows == 0] = -np.inf
+        padded[:, self._by_item(self.counts.rows) == 0] = -np.inf
         return padded
 
+    def fit(
+        self,
+        queries: Queries,
+        relevant: tuple[NDArray, NDArray],
+        base: Callable[[NDArray], NDArray],
+        seed: int,
+    ) -> None:
+        """Fit the ranker. The arguments are those of `fitting.fit`."""
+        pairs = relevant[0], self._renumbered(relevant[1])
+        self.ranker = fit(
+            self.counts, self._asked(queries), pairs, lambda rows: self._by_id(base(rows)), self._hidden, seed
+        )
+
     def best(self, queries: Queries, base: NDArray, k: int, cross_fitted: bool = False) -> Lists:
-        return Evidence(self.counts, self.ranker).best(queries, base, self.hidden, k, cross_fitted)
+        """Each query's top k, from the model's scores `base` [n, items]."""
+        evidence = Evidence(self.counts, self.ranker)
+        scores, found = evidence.best(self._asked(queries), self._by_id(base), self._hidden, k, cross_fitted)
+        return Lists(scores, found if self.numbers is None else torch.from_numpy(self._items)[found])
 
     def scores(self, queries: Queries, base: NDArray, cross_fitted: bool = False) -> Tensor:
-        return Evidence(self.counts, self.ranker).scores(queries, base, self.hidden, cross_fitted)
+        """A score for every item, in the order of `best`. -> [n, items]."""
+        evidence = Evidence(self.counts, self.ranker)
+        scores = evidence.scores(self._asked(queries), self._by_id(base), self._hidden, cross_fitted)
+        return torch.from_numpy(self._by_item(scores.numpy()))
+
+    @cached_property
+    def _items(self) -> NDArray:
+        """The item behind each of `numbers`."""
+        assert self.numbers is not None
+        return self.numbers.argsort()
+
+    @property
+    def _hidden(self) -> Hidden:
+        return Hidden(self.hidden.seen, self._by_id(self.hidden.items))
+
+    def _asked(self, queries: Queries) -> Queries:
+        return replace(queries, items=self._renumbered(queries.items))
+
+    def _renumbered(self, items: NDArray) -> NDArray:
+        return items if self.numbers is None else self.numbers[items]
+
+    def _by_id(self, by_item: NDArray) -> NDArray:
+        return by_item if self.numbers is None else by_item.take(self._items, axis=-1)
+
+    def _by_item(self, by_id: NDArray) -> NDArray:
+        return by_id if self.numbers is None else by_id.take(self.numbers, axis=-1)

@@ -43,7 +43,7 @@ def _scores_under_protocol(
     # Told that a loader is sequential, RecBole looks each user up among its rows and hides nothing.
     queries = SimpleNamespace(dataset=dataset.queries(np.unique(users)), is_sequential=True)
     scores = original(users, model, queries, device)
-    scores[:, ~dataset.candidates()[: dataset.item_num]] = -torch.inf
+    scores[:, ~dataset.known_items()] = -torch.inf
     if test_data.config["exclude_seen"]:
         scores[dataset.pairs(dataset.inputs)[users].nonzero()] = -torch.inf
     return scores

@@ -82,16 +82,16 @@ class RowDataset(LoadedDataset):
             )
         return self.derived[SplitRows]
 
-    def candidates(self) -> np.ndarray:
-        """Which items of the catalogue may be recommended after `inputs`. -> [1 + items].
+    def known_items(self, listed: bool = False) -> np.ndarray:
+        """Which items may be recommended after `inputs`: under `future`, those with a row. -> [1 + items].
 
-        An item with no row yet needs a title or a category, in a catalogue that also lists items that never
-        get one. A list of only those that do would tell the future.
+        `listed` adds those with a title or a category, if the catalogue also has items that never get a row.
+        A list of only those that do would tell the future.
         """
         known = np.arange(self.item_num) > 0
         if self.config["protocol"] == "future":
             known = np.bincount(self.inputs[self.iid_field].numpy(), minlength=self.item_num) > 0
-        if not self.config.own_table or len(self.catalogue.ids) < self.item_num:
+        if not (listed and self.config.own_table) or len(self.catalogue.ids) < self.item_num:
             return known
         described = np.array(
             [False, *map(any, zip(self.catalogue.titles, self.catalogue.categories, strict=True))]

@@ -47,7 +47,7 @@ class RankingDataLoader(FullSortEvalDataLoader):
             self.users = np.flatnonzero(np.diff(by_user.indptr))
             self._live_rows, self.relevant = np.zeros_like(self.users), by_user[self.users]
         self.queries = dataset.queries(self.users, self._live_rows)
-        self.unknown = ~dataset.candidates()[: dataset.item_num]
+        self.unknown = ~dataset.known_items()
         self._own_queries = np.array_split(np.arange(len(self.users)), workers.count())[workers.rank()]
         self.sample_size = len(self._own_queries)
         if 0 < len(self.users) < workers.count() and RETURNING in kinds:

@@ -16,7 +16,6 @@ from recbole_guesr.data.future import LIVE, RETURNING
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.data.splits import VALID
 from recbole_guesr.errors import UserError
-from recbole_guesr.evidence.fitting import fit
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.evidence.stored import ENTRY, Reranker
 from recbole_guesr.host.layers import is_stock
@@ -73,7 +72,7 @@ class WithEvidence(AbstractRecommender):
             self.split_rows.rows[dataset.parts < VALID],
             dataset.catalogue,
             ranker,
-            candidates=dataset.candidates(),
+            candidates=dataset.known_items(listed=True),
             vectors=self.eval().item_vectors().cpu() if isinstance(self, PackedBase) else None,
             visits=self.split_rows.by_time,
             ids_only=dataset.config["ids_only"],
@@ -86,12 +85,10 @@ class WithEvidence(AbstractRecommender):
         self.eval().count_evidence(trained, Ranker.plain())
         assert self.reranker
         loader = RankingDataLoader(config, validation, None, kinds=(RETURNING, LIVE))
-        self.reranker.ranker = fit(
-            self.reranker.counts,
+        self.reranker.fit(
             loader.histories(np.arange(len(loader.users))),
             loader.relevant.nonzero(),
             lambda places: self._base_scores(loader.rows(places).to(config["device"])),
-            self.reranker.hidden,
             config["seed"],
         )
 

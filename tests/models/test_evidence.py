@@ -114,3 +114,22 @@ def test_scores_of_ones_own_and_recboles_protocol_get_no_evidence(shop):
     assert [record["settings"]["evidence"] for record in runs] == [False, False]
     with pytest.raises(UserError, match="Evidence needs a ranking protocol"):
         train("BPR", "shop", variant="evidence", protocol="recbole")
+
+
+@pytest.mark.parametrize(("model", "variant"), [("GUESR", None), ("Pop", "evidence"), ("Pop", None)])
+def test_nothing_tells_which_of_many_equal_new_items_will_sell(model, variant):
+    """Each period's visits are to 3 of 500 new items, which have the same category and sort last."""
+    rows = [
+        (
+            f"u{user}",
+            f"z{day // 2}{(user + day) % 3}" if day >= 16 else f"i{(user * day) % 20}",
+            1.6e9 + day * 86_400,
+        )
+        for day in range(20)
+        for user in range(40)
+    ]
+    ids = sorted({item for _, item, _ in rows} | {f"n{item}" for item in range(494)})
+    items = pd.DataFrame({"item": ids, "category": ["old" if item[0] == "i" else "new" for item in ids]})
+    table = pd.DataFrame(rows, columns=["user", "item", "time"])
+    record = train(model, table, items=items, variant=variant, protocol="future", epochs=1, topk=[10, 40])
+    assert record["test_result"]["recall@40"] == 0
