@@ -30,8 +30,8 @@ class Reranker:
     Attributes:
         hidden: what is no candidate.
         vectors: the model's item vectors, guessed from text for the items that it never saw; or None.
-        numbers: each item's number in `counts`, which go by sorted id; None where that changes nothing. A data
-            set numbers an item that gets a row later ahead of one that never does, and ties must not tell that.
+        numbers: each item's number in `counts`, which go by sorted id; None where that changes nothing.
+            A data set numbers the items that sell later ahead of the never-sold, and no tie must tell that.
     """
 
     counts: Counts

@@ -79,12 +79,12 @@ class WithEvidence(AbstractRecommender):
             exclude_seen=dataset.config["exclude_seen"],
         )
 
-    def fit_ranker(self, trained: RowDataset, validation: RowDataset) -> None:
-        """Fit it on the validation queries, whose rows neither the model nor the counts have seen."""
+    def fit_ranker(self, trained: RowDataset, held_out: RowDataset) -> None:
+        """Fit it on held-out queries, whose rows neither the model nor the counts have seen."""
         config = trained.config
         self.eval().count_evidence(trained, Ranker.plain())
         assert self.reranker
-        loader = RankingDataLoader(config, validation, None, kinds=(RETURNING, LIVE))
+        loader = RankingDataLoader(config, held_out, None, kinds=(RETURNING, LIVE))
         self.reranker.fit(
             loader.histories(np.arange(len(loader.users))),
             loader.relevant.nonzero(),

@@ -38,9 +38,7 @@ class FinishingTrainer(Trainer):
         start = perf_counter()
         # A resumed run may find a model with its ranker, and one that has taken in the validation rows.
         if uses_evidence and self.model.reranker is None:
-            getLogger().info("Fitting the evidence ranker on the validation rows")
-            self.model.fit_ranker(train_data.dataset, valid_data.dataset)
-            self.model.reranker.ranker = workers.from_first(self.model.reranker.ranker)
+            self.fit_ranker(train_data.dataset, valid_data.dataset)
             result_now = self.evaluate(valid_data, load_best_model=False)
             self.model.valid_result = result_now and {name: float(each) for name, each in result_now.items()}
         if uses_evidence and self.model.valid_result:
@@ -52,6 +50,12 @@ class FinishingTrainer(Trainer):
         if saved:
             self._save_checkpoint(epochs - 1, verbose=False)
         return score, result
+
+    def fit_ranker(self, trained: RowDataset, held_out: RowDataset) -> None:
+        """Give the model, on every worker, the same ranker."""
+        getLogger().info("Fitting the evidence ranker on the %s rows", held_out.phase)
+        self.model.fit_ranker(trained, held_out)
+        self.model.reranker.ranker = workers.from_first(self.model.reranker.ranker)
 
     def load_best(self) -> int:
         """Put the checkpoint's model in `model`, on every worker. Returns its number of epochs."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from recbole.config import Config
 
+from recbole_guesr.data.splits import TEST, VALID
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.layers import follows_protocols
 from recbole_guesr.loaders.datasets import RowDataset
@@ -19,14 +20,19 @@ def check_refit(config: Config) -> None:
         raise UserError(f"{config['model']} cannot be refitted{where}. Leave out --refit.")
 
 
-def refit_model(config: Config, dataset: RowDataset, epochs: int, checkpoint: str) -> dict[str, int]:
+def refit_model(config: Config, test: RowDataset, epochs: int, checkpoint: str) -> dict[str, int]:
     """Replace `checkpoint` with a model trained afresh. Until that is whole, the tested model stays."""
-    trainer: Any = recording_trainer(config, config.model_class(config, dataset).to(config["device"]))
+    known = test.trained_on(test.parts < (TEST if config["take_in_validation"] else VALID))
+    trainer: Any = recording_trainer(config, config.model_class(config, known).to(config["device"]))
     trainer.tensorboard.close()
     trainer.saved_model_file = checkpoint
     if config["evidence"] is True:
         trainer.load_best()
-    whole = dataset.whole()
+        # Habits drift, so the ranker learns from the latest period that the model has not seen. A run that
+        # was killed just after its refit finds a model that has seen them all.
+        if config["protocol"] == "future" and trainer.model.reranker.counts.rows.sum() == len(test.inputs):
+            trainer.fit_ranker(known, test)
+    whole = test.whole()
     trainer.train_again(whole, epochs)
     trainer._save_checkpoint(epochs - 1, verbose=False)
     return {"epochs": epochs, "rows": len(whole.inputs)}

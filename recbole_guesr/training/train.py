@@ -87,7 +87,7 @@ def _finish(config: Config, journal: Journal) -> Record:
         # The refitted model has seen the test rows, so this run must never be tested again.
         journal.save(None, record)
         gc.collect()  # a loader refers to itself, so only the collector frees the run before
-        dataset = prepare(config)[0]._dataset
+        dataset = prepare(config)[2]._dataset
         check_data(journal, config)
         record["refit"] = refit_model(config, dataset, record["best_epoch"], journal.checkpoint)
         write_record(record)

@@ -55,15 +55,16 @@ def test_epochs_are_chosen_on_the_network_and_the_validation_figure_is_cross_fit
     assert done.trainer.evaluate(loader, load_best_model=False) == done.record["best_valid_result"]
 
 
-def test_a_refit_keeps_the_ranker_and_counts_every_row(shop):
-    tested, refitted = (
-        torch.load(train("GUESR", "shop", protocol="future", refit=refit, **SMALL)["checkpoint"])[
-            "other_parameter"
-        ]["evidence"]
-        for refit in (False, True)
-    )
-    assert torch.equal(tested["ranker"]["weights"], refitted["ranker"]["weights"])
-    assert [each["counts"]["rows"].sum() for each in (tested, refitted)] == [0.9 * len(shop), len(shop)]
+@pytest.mark.parametrize(("protocol", "held_out"), [("loo", 300), ("future", 240)])
+def test_a_refit_counts_every_row_and_under_future_fits_the_ranker_on_the_latest_period(
+    protocol, held_out, shop
+):
+    paths = [
+        train("GUESR", "shop", protocol=protocol, refit=each, **SMALL)["checkpoint"] for each in (False, True)
+    ]
+    tested, refitted = (torch.load(path)["other_parameter"]["evidence"] for path in paths)
+    assert torch.equal(tested["ranker"]["weights"], refitted["ranker"]["weights"]) == (protocol == "loo")
+    assert [each["counts"]["rows"].sum() for each in (tested, refitted)] == [len(shop) - held_out, len(shop)]
 
 
 @pytest.mark.parametrize("protocol", ["future", "loo"])

@@ -1,4 +1,4 @@
-from datetime import UTC, date, datetime
+from datetime import date, datetime, timezone
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,6 @@ from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence.candidates import CANDIDATES
 from recbole_guesr.evidence.counts import INPUTS
 from recbole_guesr.evidence.ranker import Ranker
-from recbole_guesr.models import evidence
 from recbole_guesr.models.guesr import GUESR
 from recbole_guesr.training.run import run
 from tests.serving.conftest import SMALL
@@ -57,7 +56,7 @@ def served(tmp_path_factory):
             settings = {"variant": "evidence"} if family == "knn" else SMALL["GUESR"] | {"epochs": 1}
             settings |= {"dataset": str(folder / "rows.csv"), "items": str(folder / "items.csv")}
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(evidence, "fit", every_input_counts)
+                patch.setattr("recbole_guesr.evidence.stored.fit", every_input_counts)
                 done = run(config_for(model, protocol="loo", checkpoint_dir=folder / family, **settings))
             path = Path(done.record["checkpoint"])
             found[family] = done, path, load(path, model_class=Mine if family == "own" else None)
@@ -128,7 +127,7 @@ def test_the_time_of_asking_has_many_forms_and_changes_the_scores(served, capsys
     assert model.recommend("0").equals(model.recommend("0", at=END))
     later = model.recommend("0", at=1_709_251_200)
     assert not later.equals(model.recommend("0"))
-    days = date(2024, 3, 1), datetime(2024, 3, 1, tzinfo=UTC), np.datetime64("2024-03-01")
+    days = date(2024, 3, 1), datetime(2024, 3, 1, tzinfo=timezone.utc), np.datetime64("2024-03-01")
     for at in ("2024-03-01", "2024-03-01 01:00+01:00", pd.Timestamp("2024-03-01"), *days):
         assert model.recommend("0", at=at).equals(later)
     pd.testing.assert_frame_equal(next(model.recommend_all(at="2024-03-01"))[:10], later, atol=1e-4)
