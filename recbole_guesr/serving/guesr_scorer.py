@@ -1,7 +1,7 @@
 """GUESR's scores from a model file: the network and the final vectors, with no graph and no Config."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
@@ -39,7 +39,7 @@ class GUESRScorer(Cosines):
             self.network = InterestNetwork(**state["arguments"]).eval()
         self.network.load_state_dict(state["network"], assign=True)
         self.inputs, self.user_vectors = state["items"], state["users"]
-        self.item_vectors = file.reranker.vectors if file.reranker else self.inputs
+        self.item_vectors = cast(Tensor, file.reranker.vectors) if file.reranker else self.inputs
         self.max_length = state["max_length"]
         sizes = len(self.user_vectors), len(self.inputs), *self.item_vectors.shape
         if sizes != (

@@ -162,6 +162,9 @@ class Recommender:
     def _new_queries(self, history: Any) -> tuple[list[str], Queries]:
         texts = named_histories(history)
         histories = [self._items.known(items) for items in texts.values()]
+        if self._file.reranker:  # it has counted no row of the items that it hides
+            blank = self._file.reranker.hidden.items
+            histories = [items[:0] if blank[items].all() else items for items in histories]
         self._items.warn_of_unknown(chain(*texts.values()), "a history")
         if empty := [name for name, known in zip(texts, histories, strict=True) if not len(known)]:
             which = "The history" if len(texts) == 1 else f"History {listing(empty)}"

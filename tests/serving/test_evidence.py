@@ -46,8 +46,9 @@ def served(tmp_path_factory):
     users = np.arange(150).repeat(12)
     rows = pd.DataFrame({"user_id": users, "item_id": walks.ravel(), "timestamp": times.ravel()})
     rows.to_csv(folder / "rows.csv", index=False)
-    ids = [*np.unique(walks), *NEW]
+    ids = [*np.unique(walks), "blank", *NEW]
     titles = [f"kind{place // 10 % 30} shade{place % 7}" for place in range(len(ids))]
+    titles[ids.index("blank")] = ""
     pd.DataFrame({"item_id": ids, "title": titles}).to_csv(folder / "items.csv", index=False)
 
     def serve(family):
@@ -118,7 +119,7 @@ def test_filters_take_no_places_and_keep_the_order(family, served):
 def test_a_call_decides_whether_seen_items_are_candidates(served):
     model = served("guesr")[2]
     shown, hidden = (items(model.recommend(history=["3", "4"], k=999, exclude_seen=each)) for each in (0, 1))
-    assert sorted(shown) == sorted(model.item_ids)
+    assert sorted([*shown, "blank"]) == sorted(model.item_ids)
     assert set(shown) - set(hidden) == {"3", "4"}
 
 
@@ -153,7 +154,7 @@ def test_a_wrong_time_is_refused_before_any_list(at, message, served):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_item_without_rows_is_known_everywhere(family, served):
     model = served(family)[2]
-    assert model.item_ids[-3:] == NEW
+    assert model.item_ids[-4:] == ["blank", *NEW]
     assert sorted(items(model.recommend("7", allow=NEW, exclude="new1"))) == ["new0", "new2"]
     assert items(model.recommend(history=["3", "new0"], allow=["new0", "new1"])) == ["new1"]
     titles = pd.read_csv(served.items, dtype=str).set_index("item_id")["title"]
@@ -165,8 +166,16 @@ def test_an_item_without_rows_is_known_everywhere(family, served):
 def test_an_item_without_rows_has_a_vector_but_no_edge_or_bucket(served):
     model = served("guesr")[2]
     assert model.item_vectors().index.tolist() == model.item_ids
-    assert model.item_buckets().index.tolist() == model.item_ids[:-3]
+    assert model.item_buckets().index.tolist() == model.item_ids[:-4]
     assert model.graph_neighbours("new0").empty
+
+
+def test_an_item_with_neither_rows_nor_text_says_nothing_of_a_history(served):
+    model = served("guesr")[2]
+    with pytest.warns(UserWarning, match="'0', '1' has no known item"):
+        found = items(model.recommend(history=[["blank"], []]))
+    assert found[:10] == found[10:]
+    assert "blank" not in items(model.similar_items("new0", 999))
 
 
 def test_the_approximate_index_says_that_evidence_is_searched_exactly(served, monkeypatch):
