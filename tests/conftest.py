@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from hypothesis import settings
@@ -11,3 +13,9 @@ torch.set_num_threads(1)
 def scratch_directory(tmp_path, monkeypatch):
     """RecBole writes logs and checkpoints under the working directory."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def frozen_heap():
+    """Each run of a comparison collects garbage, which would walk all the imported libraries again."""
+    gc.freeze()
