@@ -14,7 +14,7 @@ from recbole_guesr.host.lookup import model_names
 from recbole_guesr.loaders.reading import data_digest
 from recbole_guesr.models.registry import register
 from recbole_guesr.training.checks import known_keys
-from recbole_guesr.training.configuration import ConfigFiles, configure, gather
+from recbole_guesr.training.configuration import ConfigFiles, configure, gather, import_path
 from recbole_guesr.training.run import load_table
 
 Settings = dict[str, Any]
@@ -169,7 +169,7 @@ def _own_settings(name: str, identity: Settings, section: Settings) -> Settings:
 
 
 def _class_name(model: str | type) -> str:
-    return model.__name__ if isinstance(model, type) else model.rpartition(".")[2]
+    return (import_path(model) if isinstance(model, type) else model).rpartition(".")[2]
 
 
 def _on_one_split(entrants: list[Entrant]) -> list[Entrant]:

@@ -20,7 +20,7 @@ from recbole_guesr.host.lookup import find_model, is_own, model_names
 from recbole_guesr.loaders.reading import data_digest, data_files
 from recbole_guesr.models.registry import register
 from recbole_guesr.settings.literals import plain
-from recbole_guesr.training.configuration import as_written, configure
+from recbole_guesr.training.configuration import as_written, configure, import_path
 from recbole_guesr.training.distributed import check_distributable
 from recbole_guesr.training.journal import SUFFIX, Journal, latest_journal, locked, read_journal
 from recbole_guesr.training.refit import check_refit
@@ -133,7 +133,8 @@ def _model_again(journal: Journal, model: str | type | None) -> str | type:
             raise UserError(f"{journal.path} ran your own class. Name it again, as in --model={kept}.")
         return kept
     found = find_model(model)
-    if found.__name__ != kept.rpartition(".")[2] or journal.own_class not in (None, is_own(found)):
+    names = {found.__name__, import_path(found).rpartition(".")[2]}
+    if kept.rpartition(".")[2] not in names or journal.own_class not in (None, is_own(found)):
         raise UserError(f"{journal.path} ran with model={kept}, not {found.__module__}.{found.__name__}.")
     return found
 

@@ -103,7 +103,7 @@ def test_a_model_that_needs_labels_says_how_to_make_them():
 @pytest.mark.parametrize("model", ["Pop", "ItemKNN"])
 def test_models_that_only_count_run_where_one_user_has_every_item(model):
     write_dataset(rows_of({"all": "abcabc", "some": "abc"}))
-    assert train(model, "shop")["test_result"]["recall@10"] == 0.5
+    assert train(model, "shop", exclude_seen=True)["test_result"]["recall@10"] == 0.5
 
 
 def test_use_gpu_and_visible_devices_are_respected(monkeypatch):

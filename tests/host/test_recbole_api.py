@@ -98,9 +98,10 @@ def test_changed_data_is_never_read_from_a_cache(quick_start):
     assert train("Pop", "shop", **caching)["split"]["users"] == 11
 
 
-@pytest.mark.parametrize("model", ["GUESR", "BPR"])
-def test_case_study_ranks_from_the_training_loader_as_from_the_validation_loader(quick_start, model):
-    checkpoint = train(model, "shop", epochs=1)["checkpoint"]
+@pytest.mark.parametrize(("model", "variant"), [("GUESR", "no-evidence"), ("BPR", None)])
+def test_case_study_ranks_from_the_training_loader_as_from_the_validation_loader(quick_start, model, variant):
+    """A ranker would cross-fit the validation queries alone."""
+    checkpoint = train(model, "shop", variant=variant, epochs=1)["checkpoint"]
     _, loaded, _, train_data, valid_data, _ = quick_start.load_data_and_model(checkpoint)
     lists = [
         full_sort_topk([3, 1], loaded, loader, k=5).indices.tolist() for loader in (train_data, valid_data)

@@ -22,6 +22,8 @@ class Mine(bpr.BPR):
 
 class BPR(Mine):
     pass
+
+Renamed = type("Made", (Mine,), {"__module__": __name__})
 """
 QUICK = {"embedding_size": 4, "learning_rate": 0.05, "show_progress": False}
 FRAME = pd.DataFrame(rows_of(walks()), columns=["who", "what", "rating", "timestamp"])
@@ -66,6 +68,11 @@ def test_a_resume_file_imports_nothing_and_takes_no_other_class_of_its_name():
     with pytest.raises(UserError, match=r"ran with model=ownmodels\.BPR"):
         train("BPR", resume="saved", epochs=2)
     assert scores(train("ownmodels.BPR", resume="saved", epochs=2)) == expected
+
+
+def test_a_class_that_is_imported_under_another_name_resumes():
+    train("ownmodels.Renamed", "orders.csv", epochs=1, **COLUMNS, **QUICK)
+    assert len(train("ownmodels.Renamed", resume="saved", epochs=2)["valid_curve"]) == 2
 
 
 def test_best_yaml_names_the_class_and_the_table_for_train_and_compare():
