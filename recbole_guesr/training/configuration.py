@@ -40,7 +40,7 @@ def configure(given: dict[str, Any]) -> Config:
     given = with_table(given)
     config = _build(given)
     chooses = contract_of(model_class).settings.predicts_ratings and not given.get("protocol")
-    if chooses and config["protocol"] in ("loo", "auto") and has_ratings(config):
+    if chooses and config["protocol"] in ("loo", "auto") and not config["evidence"] and has_ratings(config):
         config = _build(given | {"protocol": "ratings"})
     check_config(config, given)
     return config

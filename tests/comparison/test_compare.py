@@ -310,6 +310,7 @@ def test_setting_that_undoes_a_variant_is_warned_of(caplog):
 def test_ratings_is_the_default_only_if_every_model_predicts_them(no_report):
     assert compare("UserKNN", **QUICK)["protocol"].tolist() == ["ratings"]
     assert compare("UserKNN,Pop", **QUICK)["protocol"].tolist() == ["loo", "loo"]
+    assert compare("UserKNN,UserKNN:evidence", **QUICK)["protocol"].tolist() == ["loo", "loo"]
 
 
 def test_one_user_and_a_metric_of_the_whole_catalogue_give_a_report():
