@@ -25,6 +25,10 @@ RARE_SHARE = 0.4
 
 def outcomes(options, models, seeds=1, **settings):
     settings |= {"data_path": options.data_path, "val_interval": None}
+    if "items" in settings:  # a table and its item table, as files
+        settings |= {
+            key: str(Path(options.data_path, settings[key])) for key in ("dataset", "items") if settings[key]
+        }
     found = run_all(enter(models, (), settings), seeds, options.output)
     if error := max(outcome.error for outcome in found):
         sys.exit(error)

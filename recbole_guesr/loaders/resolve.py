@@ -40,7 +40,14 @@ def resolve(config: Config, dataset: RowDataset) -> None:
     lengths = np.bincount(users[trained])
     rows, active = int(lengths.sum()), int(np.count_nonzero(lengths))
     queries = 0 if is_stock(config) else len(np.unique(users[dataset.raw_parts == VALID]))
-    statistics = Statistics(dataset.user_num, dataset.item_num, rows - active, rows / active, queries)
+    statistics = Statistics(
+        n_users=dataset.user_num,
+        n_items=dataset.item_num,
+        n_targets=rows - active,
+        mean_length=rows / active,
+        n_validated_users=queries,
+        has_attributes=lambda: dataset.item_attributes() is not None,
+    )
     settings |= contract_of(config.model_class).settings.resolved(config, statistics)
 
 

@@ -53,7 +53,7 @@ class FinishingTrainer(Trainer):
 
     def fit_ranker(self, trained: RowDataset, held_out: RowDataset) -> None:
         """Give the model, on every worker, the same ranker."""
-        getLogger().info("Fitting the evidence ranker on the %s rows", held_out.phase)
+        getLogger().info("Fitting the evidence ranker on %s held-out rows", f"{len(held_out):,}")
         self.model.fit_ranker(trained, held_out)
         self.model.reranker.ranker = workers.from_first(self.model.reranker.ranker)
 

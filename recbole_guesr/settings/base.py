@@ -1,6 +1,6 @@
 """How a model declares its settings: each key once, with its type, range, default and meaning."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -24,6 +24,8 @@ class Statistics(NamedTuple):
     n_targets: int
     mean_length: float
     n_validated_users: int
+    has_attributes: Callable[[], bool]
+    """Reads the item file, which most models never need."""
 
 
 class Settings(BaseModel):

@@ -44,6 +44,7 @@ def check_config(config: Config, given: dict[str, Any]) -> None:
     for group in declared.groups:
         read_settings(group, config)
     size, heads = config["hidden_size"], config["n_heads"]
+    size = 64 if size == "auto" else size  # or twice that
     if heads and isinstance(size, int) and size % heads:
         raise UserError(f"hidden_size={size} must be a multiple of n_heads={heads}.")
     _check_metrics(config)

@@ -14,3 +14,4 @@ learner: adam
 weight_decay: 0.000001
 average_share: 0.0
 evidence: false
+attribute_weight: 0.0

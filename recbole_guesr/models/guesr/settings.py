@@ -14,6 +14,15 @@ from recbole_guesr.settings.general import HistoryLength
 SPARSE_HISTORY, DENSE_HISTORY = 8, 128
 SHORT_WINDOW, LONG_WINDOW = 32, 64
 MIN_STEPS = 60
+# Dense data of this many targets repays a larger network.
+LARGE_DATA = 500_000
+LARGE_NETWORK = {
+    "MAX_ITEM_LIST_LENGTH": 128,
+    "hidden_size": 128,
+    "inner_size": 256,
+    "n_layers": 3,
+    "hidden_dropout_prob": 0.15,
+}
 SMALLEST_BATCH, USUAL_BATCH, LARGEST_BATCH = 8, 3_072, 32_768
 # The optimiser visits every embedding in each step. For this many, that costs less than one target does.
 EMBEDDINGS_PER_TARGET = 20
@@ -28,8 +37,8 @@ class GUESRSettings(ContrastSettings, PackedSettings):
 
     MAX_ITEM_LIST_LENGTH: HistoryLength | Auto = "auto"
     """Items that a prediction sees."""
-    hidden_size: Annotated[int, Field(ge=1, le=2_048)] = 64
-    inner_size: Annotated[int, Field(ge=1, le=8_192)] = 128
+    hidden_size: Annotated[int, Field(ge=1, le=2_048)] | Auto = "auto"
+    inner_size: Annotated[int, Field(ge=1, le=8_192)] | Auto = "auto"
     """The width of the Transformer's feed-forward network."""
     n_layers: Annotated[int, Field(ge=1, le=24)] | Auto = "auto"
     n_heads: Annotated[int, Field(ge=1, le=32)] = 2
@@ -40,7 +49,7 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     """The weight of the prefix's recency-weighted mean in the Transformer's input."""
     graph_neighbours: Annotated[int, Field(ge=0, le=256)] = 20
     """The strongest edges that feed an item's vector; 0 for no graph layer."""
-    attribute_weight: Weight = 0.0
+    attribute_weight: Weight | Auto = "auto"
     """The weight of the mean embedding of an item's attribute values in its vector."""
     n_interests: Annotated[int, Field(ge=1, le=16)] = 2
     """R of Eq. 5."""
@@ -91,9 +100,12 @@ class GUESRSettings(ContrastSettings, PackedSettings):
             return round(float(sparse + density * (dense - sparse)), 3)
 
         costly = statistics.n_validated_users * statistics.n_items > SCORES_PER_TARGET * statistics.n_targets
-        return {
+        usual = {
             "eval_step": 2 if costly and given["epochs"] >= LONG_RUN and given["epochs"] % 2 == 0 else 1,
             "MAX_ITEM_LIST_LENGTH": SHORT_WINDOW if length <= SHORT_WINDOW / 2 else LONG_WINDOW,
+            "hidden_size": 64,
+            "inner_size": 128,
+            "attribute_weight": between(0.6, 0) if statistics.has_attributes() else 0.0,
             "n_layers": round(between(1, 2)),
             "hidden_dropout_prob": between(0.5, 0.1),
             "recency_weight": between(2, 0),
@@ -104,6 +116,9 @@ class GUESRSettings(ContrastSettings, PackedSettings):
             "train_batch_size": batch_size(statistics.n_targets, statistics.n_users + statistics.n_items),
             "weight_decay": between(0.7, 0.1) if str(given["learner"]).lower() == "adamw" else 0.0,
         }
+        return (
+            usual | LARGE_NETWORK if length >= DENSE_HISTORY and statistics.n_targets >= LARGE_DATA else usual
+        )
 
 
 def batch_size(n_targets: int, n_embeddings: int) -> int:
