@@ -9,7 +9,7 @@ from recbole.config import Config
 
 from recbole_guesr.errors import UserError, suggestion
 from recbole_guesr.host.config import build_config
-from recbole_guesr.host.layers import is_stock
+from recbole_guesr.host.contract import is_stock
 from recbole_guesr.host.lookup import model_names
 from recbole_guesr.loaders.reading import data_digest
 from recbole_guesr.models.registry import register

@@ -13,6 +13,7 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.settings.literals import parse_value
 
 TABLE_KEYS = ("items", *(option.name for option in fields(TableOptions)))
+FRAME_NAME = "DataFrame"
 _SWITCHES = {option.name for option in fields(TableOptions) if option.default is False}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx"}
 
@@ -43,6 +44,8 @@ def names_table(dataset: Any, data_path: str | Path) -> bool:
                 f"{dataset} is both a file and a data set in {data_path}. Write ./{dataset} for the file."
             )
         return False
+    if dataset == FRAME_NAME:
+        raise UserError("These settings were made with a DataFrame. Pass it again, as dataset.")
     return path.is_file() or bool(_TABLE_SUFFIXES & {suffix.lower() for suffix in path.suffixes})
 
 
@@ -58,5 +61,5 @@ def open_source(given: Mapping[str, Any]) -> Table:
     }
     data = read_table(tables["dataset"], tables.get("items"), **options)
     paths = {key: str(Path(each).resolve()) for key, each in tables.items() if isinstance(each, str | Path)}
-    name = Path(paths.get("dataset", "DataFrame")).name
+    name = Path(paths.get("dataset", FRAME_NAME)).name
     return Table(name, data, paths | options if len(paths) == len(tables) else {})

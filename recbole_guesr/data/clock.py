@@ -1,5 +1,8 @@
 """Times as dates, where their size shows that they count from 1970."""
 
+from numbers import Real
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -17,10 +20,10 @@ def unit_of(times: NDArray) -> str | None:
     return next((unit for unit, size in _UNITS.items() if _EARLIEST <= typical / size < _LATEST), None)
 
 
-def read_time(name: str, value: object, unit: str | None) -> float:
+def read_time(name: str, value: Any, unit: str | None) -> float:
     """A user's date, or number in the data's own unit, as one of its times. A date with no offset is UTC."""
-    if isinstance(value, int | float | np.number) and not isinstance(value, bool):
-        if unit and abs(value) < _EARLIEST:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        if unit and abs(float(value)) < _EARLIEST:
             raise UserError(
                 f"{name}={value} is too small for one of the data's times. Write a date, as 2024-03-01."
             )

@@ -35,7 +35,7 @@ def split_by_time(times: NDArray, valid_from: Any = None, test_from: Any = None,
         raise UserError(f"Folds choose their own dates. Leave out {next(iter(dates))}.")
     if len(dates) == 2 and dates["valid_from"] >= dates["test_from"]:
         raise UserError(f"valid_from must come before test_from, and {valid_from} does not.")
-    places = {name: np.searchsorted(ordered, time) for name, time in dates.items()}
+    places = {name: int(np.searchsorted(ordered, time)) for name, time in dates.items()}
     end = len(times) * (PERIODS - fold) // PERIODS
     usual_test = (places["valid_from"] + end) // 2 if "valid_from" in places else end - len(times) // PERIODS
     test = places.get("test_from", usual_test)

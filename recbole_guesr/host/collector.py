@@ -10,7 +10,7 @@ from recbole.evaluator import collector
 from torch import Tensor
 from torch.nn.functional import pad
 
-from recbole_guesr.host.layers import is_stock
+from recbole_guesr.host.contract import is_stock
 from recbole_guesr.ranking import Lists, hit_table, top_k
 
 USERS = "data.user_ids"

@@ -20,7 +20,7 @@ from recbole_guesr.data.presets import preset_of, preset_settings
 from recbole_guesr.errors import UserError
 from recbole_guesr.host import lookup
 from recbole_guesr.host.checkpoints import is_missing_gpu
-from recbole_guesr.host.layers import contract_of, follows_protocols, stock_name
+from recbole_guesr.host.contract import contract_of, follows_protocols, stock_name
 from recbole_guesr.host.patching import replace
 from recbole_guesr.migration import migrated
 from recbole_guesr.settings.layers import STOCK_PROTOCOL, variant_names

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.collector import Collector
-from recbole_guesr.host.layers import is_stock
+from recbole_guesr.host.contract import is_stock
 from recbole_guesr.host.patching import replace, substitute, wrap
 
 Original = Callable[..., Any]

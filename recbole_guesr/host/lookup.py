@@ -10,7 +10,7 @@ import recbole.utils.utils
 from recbole.model.abstract_recommender import AbstractRecommender
 
 from recbole_guesr.errors import UserError, suggestion
-from recbole_guesr.host.layers import STOCK_MODELS, contract_of, stock_name
+from recbole_guesr.host.contract import STOCK_MODELS, contract_of, stock_name
 from recbole_guesr.host.patching import wrap
 from recbole_guesr.settings.imports import import_class
 

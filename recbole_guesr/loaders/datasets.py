@@ -18,7 +18,7 @@ from recbole_guesr.data.interactions import Catalogue, Histories, Interactions
 from recbole_guesr.data.queries import Queries, SplitRows
 from recbole_guesr.data.splits import PHASES, TEST, TRAIN, UNUSED, VALID, split_rows, without_cold_users
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.layers import is_stock
+from recbole_guesr.host.contract import is_stock
 from recbole_guesr.loaders.prefixes import PaddedLists, PrefixRows
 from recbole_guesr.loaders.reading import LoadedDataset
 

@@ -12,7 +12,7 @@ from recbole.sampler import RepeatableSampler, Sampler
 from recbole.utils import ModelType
 
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.layers import contract_of, follows_protocols, is_stock, stock_name
+from recbole_guesr.host.contract import contract_of, follows_protocols, is_stock, stock_name
 from recbole_guesr.loaders.datasets import PrefixDataset, RowDataset
 from recbole_guesr.loaders.ranking import RankingDataLoader
 from recbole_guesr.loaders.reading import LoadedDataset, interaction_files, open_atomic
@@ -34,6 +34,11 @@ def create_dataset(_original: Original, config: Config) -> Dataset:
         resolve(config, dataset)
     else:
         dataset = _stock_dataset(config)
+    if missing := [name for name in config["selected_features"] or () if name not in dataset.field2type]:
+        raise UserError(
+            f"{config['model']} reads the item column {missing[0]}, which is not loaded. Name its columns with "
+            "--selected_features, and list them under `item` in load_col."
+        )
     labeled = "labeled" in config["eval_args"]["mode"].values()
     if labeled and dataset.label_field not in dataset.inter_feat:
         raise UserError(
@@ -47,6 +52,12 @@ def _stock_dataset(config: Config) -> Dataset:
     if contract_of(config.model_class).train_loader_class not in (None, TrainDataLoader):
         raise UserError(
             f"{config['model']} needs one row per interaction, and these files hold ready-made prefixes."
+        )
+    if config.table and (
+        config["MODEL_TYPE"] == ModelType.KNOWLEDGE or stock_name(config.model_class) in ("DIN", "DIEN")
+    ):
+        raise UserError(
+            f"{config['model']} needs more files than a table holds. Give it a data set's folder."
         )
     config.final_config_dict.update(protocol=STOCK_PROTOCOL, take_in_validation=False, exclude_seen=None)
     name = f"{stock_name(config.model_class)}Dataset"

@@ -18,8 +18,8 @@ from recbole_guesr.data.interactions import Catalogue, Data, Histories
 from recbole_guesr.data.presets import against_paper, k_core
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import digest
+from recbole_guesr.host.contract import is_stock
 from recbole_guesr.host.download import expected_files, find_data
-from recbole_guesr.host.layers import is_stock
 
 _ENDINGS = ("inter", "item", "user", "kg", "link", "net", "source.json")
 

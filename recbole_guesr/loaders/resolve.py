@@ -9,7 +9,7 @@ from recbole_guesr.data.clock import has_clock
 from recbole_guesr.data.future import returning_users, split_by_time
 from recbole_guesr.data.splits import TRAIN, VALID, repeat_share
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.layers import contract_of, is_stock
+from recbole_guesr.host.contract import contract_of, is_stock
 from recbole_guesr.loaders.datasets import RowDataset
 from recbole_guesr.settings import defaults
 from recbole_guesr.settings.base import Statistics

@@ -7,7 +7,7 @@ from recbole.evaluator import metrics
 from recbole.evaluator.base_metric import AbstractMetric
 from recbole.evaluator.collector import DataStruct
 
-from recbole_guesr.host.layers import is_stock
+from recbole_guesr.host.contract import is_stock
 
 
 class OverListedItems(AbstractMetric):

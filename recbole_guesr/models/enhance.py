@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.graph.settings import ContrastSettings
-from recbole_guesr.host.layers import contract_of
+from recbole_guesr.host.contract import contract_of
 from recbole_guesr.loaders.datasets import RowDataset
 from recbole_guesr.models.graph_contrast import first_buckets, item_graph
 from recbole_guesr.settings.base import read_settings

@@ -18,7 +18,7 @@ from recbole_guesr.data.splits import VALID
 from recbole_guesr.errors import UserError
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.evidence.stored import ENTRY, Reranker
-from recbole_guesr.host.layers import is_stock
+from recbole_guesr.host.contract import is_stock
 from recbole_guesr.loaders.datasets import PHASE, RowDataset, queries_in
 from recbole_guesr.loaders.ranking import RankingDataLoader
 from recbole_guesr.models.packed import PackedBase
@@ -61,7 +61,7 @@ class WithEvidence(AbstractRecommender):
             raise UserError(
                 "Evidence needs a ranking protocol other than recbole, and no full_sort_predict of your own."
             )
-        super().__init__(config, dataset)  # type: ignore[call-arg]
+        super().__init__(config, dataset)
         self.split_rows = dataset.split_rows
         self.reranker: Reranker | None = None
         self.valid_result: dict[str, float] | None = None

@@ -11,12 +11,15 @@ from recbole.utils import calculate_valid_score, init_seed
 from recbole_guesr import workers
 from recbole_guesr.data.splits import TEST
 from recbole_guesr.host.checkpoints import load_checkpoint
-from recbole_guesr.host.layers import ranks_all
+from recbole_guesr.host.contract import ranks_all
 from recbole_guesr.loaders.datasets import RowDataset
 
 
 class FinishingTrainer(Trainer):
     """Mixed in ahead of a model's own trainer."""
+
+    model: Any
+    optimizer: Any
 
     def fit(
         self,

@@ -6,7 +6,7 @@ import torch
 from recbole.trainer import Trainer
 
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.layers import ranks_all
+from recbole_guesr.host.contract import ranks_all
 from recbole_guesr.loaders.packed import PackedDataLoader
 from recbole_guesr.ranking import MAX_SCREENED, Filter
 from recbole_guesr.sequence.packing import Segments

@@ -9,7 +9,7 @@ from recbole.trainer import Trainer
 
 from recbole_guesr import metrics
 from recbole_guesr.host import checkpoints, config, evaluation, libraries, lookup, stock_models, tuning
-from recbole_guesr.host.layers import contract_of, follows_protocols
+from recbole_guesr.host.contract import contract_of, follows_protocols
 from recbole_guesr.loaders import preparation
 from recbole_guesr.models.finishing import FinishingTrainer
 

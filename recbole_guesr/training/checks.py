@@ -14,7 +14,7 @@ from recbole.utils import EvaluatorType
 
 from recbole_guesr.conversion.source import TABLE_KEYS
 from recbole_guesr.errors import UserError, suggestion
-from recbole_guesr.host.layers import contract_of
+from recbole_guesr.host.contract import contract_of
 from recbole_guesr.settings.base import read_settings
 from recbole_guesr.settings.general import GeneralSettings
 

@@ -11,7 +11,7 @@ from recbole_guesr.conversion.source import Table
 from recbole_guesr.errors import UserError
 from recbole_guesr.host import lookup
 from recbole_guesr.host.config import build_config, parsed, read_settings_file, with_table
-from recbole_guesr.host.layers import contract_of
+from recbole_guesr.host.contract import contract_of
 from recbole_guesr.loaders.reading import has_ratings
 from recbole_guesr.models.registry import register
 from recbole_guesr.settings.layers import variant_names

@@ -14,7 +14,7 @@ from recbole_guesr import workers
 from recbole_guesr.data.future import describe_period
 from recbole_guesr.data.splits import PHASES, TEST, UNUSED, VALID
 from recbole_guesr.files import write_text
-from recbole_guesr.host.layers import is_stock
+from recbole_guesr.host.contract import is_stock
 from recbole_guesr.loaders.datasets import RowDataset
 from recbole_guesr.loaders.ranking import RankingDataLoader
 from recbole_guesr.training.state import interaction_loader

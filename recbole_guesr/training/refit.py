@@ -6,7 +6,7 @@ from recbole.config import Config
 
 from recbole_guesr.data.splits import TEST, VALID
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.layers import follows_protocols
+from recbole_guesr.host.contract import follows_protocols
 from recbole_guesr.loaders.datasets import RowDataset
 from recbole_guesr.models.standalone import Standalone
 from recbole_guesr.training.trainer import recording_trainer

@@ -15,7 +15,7 @@ from recbole_guesr.conversion.source import TABLE_KEYS, names_table
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import digest
 from recbole_guesr.host.checkpoints import load_checkpoint, unique_time
-from recbole_guesr.host.layers import model_defaults
+from recbole_guesr.host.contract import model_defaults
 from recbole_guesr.host.lookup import find_model, is_own, model_names
 from recbole_guesr.loaders.reading import data_digest, data_files
 from recbole_guesr.models.registry import register

@@ -28,7 +28,8 @@ def measure_beside(trainer: Any, test_data: Any) -> dict[str, Results]:
     dataset = test_data.dataset
     known = dataset.trained_on(dataset.parts < (TEST if config["take_in_validation"] else VALID))
     rules = {rule.__name__: rule(config, known) for rule in (RecentPop, OwnItems)}
-    collected, found = trainer.evaluator.collected, {}
+    collected = trainer.evaluator.collected
+    found: dict[str, Results] = {}
     if config["protocol"] == "future":
         loaders = {kind: RankingDataLoader(config, dataset, None, kinds=[kind]) for kind in (LIVE, NEW)}
         found["kinds"] = {}

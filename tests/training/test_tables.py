@@ -77,6 +77,10 @@ def test_recboles_functions_read_the_file_again_and_say_that_a_frame_is_gone(fra
     [
         ({"dataset": "absent.csv"}, "Cannot read absent.csv"),
         ({"dataset": "shop", "items": "products.csv"}, "items applies to a table"),
+        ({"dataset": "DataFrame"}, "Pass it again"),
+        ({"dataset": "orders.csv", "model": "KGAT"}, "needs more files than a table"),
+        ({"dataset": "orders.csv", "model": "DIN"}, "needs more files than a table"),
+        ({"dataset": "orders.csv", "model": "SASRecF"}, "reads the item column class"),
         ({"dataset": [1, 2]}, "not a list"),
         ({"dataset": "both.csv"}, "both a file and a data set"),
     ],
@@ -86,7 +90,7 @@ def test_a_wrong_source_names_its_cause(frame, settings, message):
     write_dataset(rows_of(walks()), "both.csv")
     Path("both.csv").touch()
     with pytest.raises(UserError, match=message):
-        train("Pop", **settings)
+        train(**{"model": "Pop"} | settings)
 
 
 def test_the_package_shows_its_version_and_its_documented_calls(capsys):

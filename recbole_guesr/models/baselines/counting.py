@@ -50,7 +50,7 @@ class Counting(GeneralRecommender):
 
     def load_other_parameter(self, para: dict[str, Any] | None) -> None:
         super().load_other_parameter(para)
-        vars(self).pop("_rule", None)
+        self.__dict__.pop("_rule", None)
 
     @cached_property
     def _rule(self) -> Rule:

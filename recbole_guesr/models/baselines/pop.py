@@ -7,7 +7,7 @@ from recbole.data.interaction import Interaction
 from recbole.model.general_recommender import pop
 from torch import Tensor
 
-from recbole_guesr.host.layers import is_stock
+from recbole_guesr.host.contract import is_stock
 
 
 class Pop(pop.Pop):
