@@ -29,7 +29,7 @@ def outcomes(options, models, seeds=1, **settings):
         settings |= {
             key: str(Path(options.data_path, settings[key])) for key in ("dataset", "items") if settings[key]
         }
-    found = run_all(enter(models, (), settings), seeds, options.output)
+    found = run_all(enter(models, (), settings), [{}], seeds, options.output)
     if error := max(outcome.error for outcome in found):
         sys.exit(error)
     return found

@@ -36,8 +36,8 @@ def create_dataset(_original: Original, config: Config) -> Dataset:
         dataset = _stock_dataset(config)
     if missing := [name for name in config["selected_features"] or () if name not in dataset.field2type]:
         raise UserError(
-            f"{config['model']} reads the item column {missing[0]}, which is not loaded. Name its columns with "
-            "--selected_features, and list them under `item` in load_col."
+            f"{config['model']} reads the item column {missing[0]}, which is not loaded. Name columns "
+            "with --selected_features, and list them under `item` in load_col."
         )
     labeled = "labeled" in config["eval_args"]["mode"].values()
     if labeled and dataset.label_field not in dataset.inter_feat:

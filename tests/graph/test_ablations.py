@@ -28,14 +28,15 @@ SMALL = {
     "train_batch_size": 12,
     "n_negatives": 6,
 }
-DEFAULT = {"window": 3, "weighted": True, "layer": True, "attributes": 0, "buckets": True, "contrast": 0.02}
+DEFAULT = {"window": 3, "weighted": True, "layer": True, "attributes": 0.6, "buckets": True, "contrast": 0.02}
 VARIANTS = {
     None: {},
     "no-gcl": {"contrast": 0},
     "no-weights": {"window": 1, "weighted": False},
     "no-bcs": {"buckets": False},
     "attributes": {"attributes": 0.6},
-    "paper": {"layer": False},
+    "paper": {"layer": False, "attributes": 0},
+    "ids-only+no-bcs": {"attributes": 0, "buckets": False},
 }
 
 

@@ -102,7 +102,9 @@ def test_gauc_equals_a_loop_over_pairs_in_which_a_hidden_target_loses(users):
 def test_a_run_measures_short_lists_exactly(model):
     # u's list is d and e, and v's is e alone. v's target repeats a seen item.
     write_dataset(rows_of({"u": "abcd", "v": "abcda", "w": "ee"}))
-    result = train(model, "shop", epochs=1, metrics=OF_LISTS, topk=10, valid_metric="itemcoverage@10")
+    result = train(
+        model, "shop", epochs=1, metrics=OF_LISTS, topk=10, valid_metric="itemcoverage@10", exclude_seen=True
+    )
     assert result["test_result"]["itemcoverage@10"] == 2 / 5
     assert result["test_result"]["averagepopularity@10"] == ((0 + 2) / 2 + 2) / 2
 

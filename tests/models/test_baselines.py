@@ -29,6 +29,10 @@ def held_out(loader):
     }
 
 
+def hidden(loader):
+    return [[each.tolist() for each in pairs] for _, pairs, *_ in loader]
+
+
 @pytest.mark.parametrize("protocol", ["loo", "time", "random", "recbole"])
 @pytest.mark.parametrize("label", BASELINES)
 def test_a_baseline_runs_unconfigured_on_the_rows_and_candidates_of_the_protocol(label, protocol):
@@ -39,7 +43,7 @@ def test_a_baseline_runs_unconfigured_on_the_rows_and_candidates_of_the_protocol
     if protocol != "recbole":
         for loader, expected in zip(done.loaders[1:], loaders_for("Pop", protocol=protocol)[1:], strict=True):
             assert held_out(loader) == held_out(expected)
-            assert loader.seen.toarray().tolist() == expected.seen.toarray().tolist()
+            assert hidden(loader) == hidden(expected)
 
 
 @pytest.mark.parametrize("shape", AWKWARD)

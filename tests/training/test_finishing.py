@@ -52,7 +52,9 @@ def test_a_kill_after_any_write_changes_neither_the_result_nor_the_rankers_netwo
     assert len(states) == 6
     for state in states:
         assert result(train(dataset=ROWS, resume=state)) == result(record)
-    assert fitted_on == [fitted_on[0]] * 3
+    # Under `future` a refit fits the ranker again, under the tested network and never the refitted one.
+    chosen, tested = fitted_on[:2]
+    assert fitted_on == ([chosen] * 3 if protocol == "loo" else [chosen, tested] * 3 + [tested] * 3)
 
 
 def test_more_epochs_after_taking_in_validation_equal_an_unbroken_run(fitted_on):
