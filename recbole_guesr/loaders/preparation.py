@@ -13,10 +13,11 @@ from recbole.utils import ModelType
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.contract import contract_of, follows_protocols, is_stock, stock_name
-from recbole_guesr.loaders.datasets import PrefixDataset, RowDataset
+from recbole_guesr.loaders.datasets import RowDataset
 from recbole_guesr.loaders.ranking import RankingDataLoader
 from recbole_guesr.loaders.reading import LoadedDataset, interaction_files, open_atomic
 from recbole_guesr.loaders.resolve import resolve
+from recbole_guesr.loaders.sequential import PrefixDataset
 from recbole_guesr.settings.layers import STOCK_PROTOCOL
 
 Original = Callable[..., Any]
