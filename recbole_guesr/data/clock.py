@@ -42,7 +42,17 @@ def read_time(name: str, value: Any, unit: str | None) -> float:
 def show_time(time: float, unit: str | None) -> str:
     if unit is None:
         return f"{time:.15g}"
-    return pd.Timestamp(time, unit=unit).strftime("%Y-%m-%d %H:%M:%S").removesuffix(" 00:00:00")
+    moment = np.datetime64(int(time // _UNITS[unit]), "s")  # pandas cannot hold every stray date
+    return str(moment).replace("T", " ").removesuffix(" 00:00:00")
+
+
+def end_of(times: NDArray) -> float:
+    """The last time that is no stray date. One such, as 2099-12-31, would make every other row ancient.
+
+    A stray is among the last thousandth of the rows, and lies further beyond the rest than those are long.
+    """
+    first, last = np.quantile(times, [0.001, 0.999], method="lower").tolist()
+    return (times[times - last <= last - first] if first < last and unit_of(times) else times).max().item()
 
 
 def has_clock(users: NDArray, times: NDArray) -> bool:

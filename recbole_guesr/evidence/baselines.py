@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy import sparse
 
+from recbole_guesr.data.clock import end_of
 from recbole_guesr.data.interactions import Interactions
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence import own, trend
@@ -15,7 +16,7 @@ from recbole_guesr.settings.base import Positive, Settings, Share, Size, Weight
 
 def recent_popularity(rows: Interactions, n_items: int) -> NDArray:
     """Each item's rows, decayed by their age where there is a clock. -> [n_items + 1]."""
-    ages = (rows.times.max() - rows.times) / trend.period_of(rows.users, rows.times)
+    ages = np.maximum(end_of(rows.times) - rows.times, 0) / trend.period_of(rows.users, rows.times)
     return np.bincount(rows.items, 0.5 ** (ages / trend.HALF_LIVES[trend.LATELY]), n_items + 1).astype("f4")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from recbole_guesr.data.clock import end_of
 from recbole_guesr.data.interactions import Catalogue, Interactions
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence import graph, own, text, trend
@@ -61,12 +62,13 @@ class Counts:
         if ids_only:
             catalogue = Catalogue(catalogue.ids, [""] * size, [()] * size)
         period = np.inf if ids_only else trend.period_of(users, times)
-        periods, rows = (times - times.max()) / period, np.bincount(items, minlength=size + 1)
+        end, rows = end_of(times), np.bincount(items, minlength=size + 1)
+        periods = np.minimum(times - end, 0) / period
         timed = slice(None if period < np.inf else 0)
         titles, categories = text.title_terms(catalogue), text.category_terms(catalogue)
         return cls(
             visits=visits,
-            end=float(times.max()),
+            end=end,
             period=period,
             rows=rows,
             repeats=own.repeat_shares(users, items, rows),

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recbole_guesr.compiled import kernel
-from recbole_guesr.data.clock import has_clock
+from recbole_guesr.data.clock import end_of, has_clock
 from recbole_guesr.evidence.sparse import Sparse
 
 INPUTS = ("demand now", "demand lately", "demand this period", "age")
@@ -13,8 +13,8 @@ N_LIVES, LATELY = len(HALF_LIVES), 1
 
 
 def period_of(users: NDArray, times: NDArray) -> float:
-    """The data's time scale: the age of its typical row, which stray dates hardly move. inf with no clock."""
-    ages = times.max() - times
+    """The data's time scale: the age of its typical row. inf with no clock."""
+    ages = end_of(times) - times
     return float(np.median(ages[ages > 0])) if has_clock(users, times) else np.inf
 
 

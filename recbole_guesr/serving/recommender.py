@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from recbole_guesr.data.clock import read_time, show_time, unit_of
+from recbole_guesr.data.clock import end_of, read_time, show_time, unit_of
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.errors import UserError
 from recbole_guesr.ranking import MAX_SCREENED, Filter, Lists, top_k
@@ -188,7 +188,7 @@ class Recommender:
     @cached_property
     def _end(self) -> float:
         assert self._file.times is not None
-        return self._file.times.max().item()
+        return end_of(self._file.times)
 
     @cached_property
     def _popular(self) -> Tensor:

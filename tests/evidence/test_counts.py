@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from recbole_guesr.data.clock import has_clock
 from recbole_guesr.data.interactions import Catalogue
 from recbole_guesr.evidence import graph, own, text, trend
+from recbole_guesr.evidence.baselines import recent_popularity
 from recbole_guesr.evidence.counts import INPUTS, KINDS, Counts
 from recbole_guesr.evidence.sparse import GROUP_SIZE, largest, largest_of_many
 from tests.evidence.support import catalogue, everyone, history, random_rows, table
@@ -141,6 +142,17 @@ def test_the_unit_and_origin_of_time_change_no_input():
     )
     assert first.shape[1] == len(INPUTS) - len(KINDS["network"])
     np.testing.assert_allclose(first, second, atol=1e-5)
+
+
+def test_a_stray_date_counts_as_the_end_of_the_data():
+    end = 1_700_000_000 + ROWS.times.max()
+    found = []
+    for last in (end, 4_070_908_800):
+        times = 1_700_000_000 + ROWS.times
+        rows = table([*ROWS.users, 4], [*ROWS.items, 1], [*times, last])
+        inputs = inputs_of(Counts.of(rows, ITEMS, visits=True), everyone(replace(ROWS, times=times), end))
+        found.append((inputs.tolist(), recent_popularity(rows, 13).tolist()))
+    assert found[0] == found[1]
 
 
 def test_ids_only_reads_no_text_and_no_clock():
