@@ -105,6 +105,15 @@ class Reranker:
         """The same, but that a history's own items are hidden, or are candidates."""
         return replace(self, hidden=self.hidden._replace(seen=seen))
 
+    def moved_to(self, end: float, n_with_rows: int) -> "Reranker":
+        """The same, for the period that begins at `end`, by when the first `n_with_rows` items have a row.
+
+        The counts may stop earlier. Without this, every query at `end` would pass for a live one.
+        """
+        hidden = self.hidden.items.copy()
+        hidden[1 : n_with_rows + 1] = False
+        return replace(self, counts=replace(self.counts, end=end), hidden=self.hidden._replace(items=hidden))
+
     def base_by_vectors(self, queries: Tensor) -> NDArray:
         """The scores of a model that asks with vectors. [interests, n, d] -> [n, items]."""
         assert self.vectors is not None

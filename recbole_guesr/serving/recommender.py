@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,9 @@ from recbole_guesr.serving.ids import IdMap, Ids, IdsByQuery, as_texts, listing,
 from recbole_guesr.serving.model_file import ModelFile
 from recbole_guesr.serving.rules import Rules
 from recbole_guesr.serving.search import Scorer, Search, rank_exactly
+
+if TYPE_CHECKING:
+    from recbole_guesr.evidence.stored import Reranker
 
 # Below this many scores, screening saves less time than loading numba takes.
 FEWEST_SCREENED = 1 << 27
@@ -191,11 +194,19 @@ class Recommender:
         return end_of(self._file.times)
 
     @cached_property
+    def _reranker(self) -> "Reranker | None":
+        """Under `future` and with no refit, the file's rows go on after those that were counted."""
+        stored = self._file.reranker
+        return (
+            stored.moved_to(self._end, self._file.n_with_rows) if stored and stored.counts.visits else stored
+        )
+
+    @cached_property
     def _popular(self) -> Tensor:
         """The scores for a history with no item. -> [1, items]."""
-        if self._file.reranker:
+        if self._reranker:
             nothing = np.zeros((1, len(self._items.texts)), np.float32)
-            return self._file.reranker.scores(Queries.new([np.empty(0, np.int64)]), nothing)
+            return self._reranker.scores(Queries.new([np.empty(0, np.int64)]), nothing)
         with warnings.catch_warnings():  # importing scipy adds filters
             from recbole_guesr.evidence.baselines import recent_popularity  # imports numba
 
@@ -213,10 +224,10 @@ class Recommender:
     def _search(self, queries: Queries, rules: Rules, k: int) -> Search:
         """The quickest way to this call's lists. An index's cells may hold none of a few allowed items."""
         n_items = len(self._items.texts)
-        if self._file.reranker:
+        if self._reranker:
             from recbole_guesr.serving.reranking import Reranking  # imports numba
 
-            return Reranking(self._scorer, self._file.reranker.hiding_seen(rules.exclude_seen)).best
+            return Reranking(self._scorer, self._reranker.hiding_seen(rules.exclude_seen)).best
         if isinstance(self._scorer, GUESRScorer) and rules.allowed is None and not rules.allowed_for:
             if self._approximate:
                 return self._approximate

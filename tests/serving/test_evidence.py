@@ -7,7 +7,7 @@ import pytest
 import torch
 from recbole.data.interaction import Interaction
 
-from recbole_guesr import UserError, load
+from recbole_guesr import UserError, load, train
 from recbole_guesr.cli import main
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence.candidates import CANDIDATES
@@ -16,7 +16,7 @@ from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.models.guesr import GUESR
 from recbole_guesr.training.run import run
 from tests.serving.conftest import SMALL
-from tests.support import config_for
+from tests.support import config_for, shop_rows
 
 FAMILIES = ["guesr", "knn", "own"]
 END = 1_700_000_000
@@ -183,6 +183,19 @@ def test_the_approximate_index_says_that_evidence_is_searched_exactly(served, mo
     monkeypatch.setattr("recbole_guesr.serving.loading.FEWEST_INDEXED", 0)
     with pytest.warns(UserWarning, match="search is exact, .* --evidence=false"):
         assert load(path, index="approximate").recommend("7").equals(model.recommend("7"))
+
+
+def test_a_tested_model_serves_the_period_after_all_its_rows(monkeypatch):
+    """Under `future` its counts stop before the test period, in which "late" is first sold."""
+    rows = shop_rows(users=30, items=40, visits=4)
+    rows.loc[len(rows)] = "u0", "late", 1_730_000_000
+    rows.loc[len(rows)] = "u0", "i0", 4_070_908_800
+    monkeypatch.setattr("recbole_guesr.evidence.stored.fit", lambda *_: Ranker.plain({"live": 1.0}))
+    model = load(train("UserKNN", rows, variant="evidence", protocol="future")["checkpoint"])
+    assert [model.recommend("u1", 1, at=at)["score"][0] for at in (None, "2025-01-01")] == [0, 1]
+    assert items(model.recommend("u1", allow=["late"])) == ["late"]
+    with pytest.warns(UserWarning, match="no known item"):
+        assert items(model.recommend(history=["late"], allow=["late", "i0"])) == ["i0", "late"]
 
 
 def test_no_cut_or_missing_part_of_the_evidence_is_served(served):
