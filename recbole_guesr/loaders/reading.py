@@ -223,7 +223,7 @@ class LoadedDataset(Dataset):
         return np.array([known.get(each, 0) for each in distinct], np.int64)[codes]
 
     def _data_filtering(self) -> None:
-        self.logger.info("%s before filtering: %s", self.dataset_name, self._counts())
+        before = self._counts()
         for field in self.config["val_interval"] or ():
             if field not in self.field2type:
                 raise UserError(
@@ -231,7 +231,8 @@ class LoadedDataset(Dataset):
                     "--val_interval=None turns that filter off."
                 )
         super()._data_filtering()
-        self.logger.info("%s after filtering: %s", self.dataset_name, self._counts())
+        if (after := self._counts()) != before:
+            self.logger.info("%s before filtering: %s; after filtering: %s", self.dataset_name, before, after)
         if self.uid_field is not None and not self._is_converted:
             users, items = (self.inter_feat[field].nunique() for field in (self.uid_field, self.iid_field))
             if verdict := against_paper(self.dataset_name, users, items, len(self.inter_feat)):

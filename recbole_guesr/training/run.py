@@ -18,6 +18,10 @@ from recbole_guesr.training.record import Loaders, Record, make_record, write_re
 from recbole_guesr.training.trainer import RecordingTrainer, recording_trainer
 from recbole_guesr.training.yardsticks import measure_beside
 
+# The notes of these modules are said once, though a call may read its data and build its model many times.
+_DESCRIBING_DATA = ("reading", "attributes", "resolve", "graph_contrast")
+_said: set[str] = set()
+
 
 class Run(NamedTuple):
     """A finished run. The trainer holds the best model, and its evaluator what the test collected."""
@@ -83,11 +87,21 @@ def load_table(given: dict[str, Any]) -> dict[str, Any]:
 def start_logging(level: str | None) -> None:
     """Log to stderr, unless the program has set logging up itself."""
     handler = logging.StreamHandler()
-    # RecBole's coloured notes restate the settings, which the .json holds. Libraries' notes are noise.
-    handler.addFilter(
-        lambda entry: entry.levelno != logging.INFO or (entry.name == "root" and "\033" not in str(entry.msg))
-    )
+    handler.addFilter(_is_news)
+    _said.clear()
     number = logging.getLevelName(str(level or "info").upper())
     logging.basicConfig(
         level=number if isinstance(number, int) else logging.INFO, format="%(message)s", handlers=[handler]
     )
+
+
+def _is_news(entry: logging.LogRecord) -> bool:
+    """RecBole's coloured notes restate the settings, which the .json holds. Libraries' notes are noise."""
+    if entry.levelno != logging.INFO:
+        return True
+    text = entry.getMessage()
+    if entry.name != "root" or "\033" in text or text.startswith("Loading model structure") or text in _said:
+        return False
+    if entry.module in _DESCRIBING_DATA:
+        _said.add(text)
+    return True

@@ -59,9 +59,9 @@ def test_a_preset_applies_the_papers_filters_and_logs_the_counts(
         dataset = loaders_for("Pop", name)[0].dataset
     expected = core(reviews(), least_rating, least_rows)
     assert tokens_by_user(dataset, dataset.rows) == expected
-    assert "before filtering: 2,500 rows" in caplog.text
-    assert f"after filtering: {sum(map(len, expected.values())):,} rows, {len(expected)} users" in caplog.text
-    assert ("not the GUESR paper's counts" in caplog.text) == (name != "no-preset")
+    after = f"after filtering: {sum(map(len, expected.values())):,} rows, {len(expected)} users"
+    for line in ("before filtering: 2,500 rows", after, "not the GUESR paper's counts"):
+        assert (line in caplog.text) == (name != "no-preset")
 
 
 @pytest.mark.parametrize(("name", "least"), [("yelp2020", (3, 15)), ("Amazon_Sports_and_Outdoors", (0, 5))])
