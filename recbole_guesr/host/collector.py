@@ -44,6 +44,9 @@ class Collector(collector.Collector):
             # RecBole counts targets, and a sequential model has none for a user's first row.
             items = train_data.dataset.inputs[self.config["ITEM_ID_FIELD"]]
             self.data_struct.set("data.count_items", Counter(items.tolist()))
+        if self.register.need("data.num_items") and not is_stock(self.config):
+            # Lists may hold items that have no row, and every model is measured against the same catalogue.
+            self.data_struct.set("data.num_items", len(train_data.dataset.known_items(listed=True)))
 
     def eval_batch_collect(
         self, scores_tensor: Tensor | Lists, interaction: Interaction, positive_u: Tensor, positive_i: Tensor

@@ -109,6 +109,14 @@ def test_random_data_scores_at_chance(protocol):
         assert record[result]["recall@10"] == pytest.approx(0.1, abs=0.045)
 
 
+@pytest.mark.parametrize(("variant", "covered"), [("evidence", 1), (None, 0.5)])
+def test_coverage_is_a_share_of_the_catalogue_with_its_new_items(variant, covered):
+    items = pd.DataFrame({"item": [f"i{n}" for n in range(40)], "title": "Mug"})
+    settings = {"metrics": ["NDCG", "ItemCoverage"], "topk": [10, 40], "variant": variant}
+    record = train("Pop", shop_rows(users=30, items=20, visits=3), items=items, **settings)
+    assert record["test_result"]["itemcoverage@40"] == covered
+
+
 def test_scores_of_ones_own_and_recboles_protocol_get_no_evidence(shop):
     own = type("Own", (GUESR,), {"full_sort_predict": lambda self, rows: GUESR.full_sort_predict(self, rows)})
     runs = [train(own, "shop", **SMALL), train("GUESR", "shop", protocol="recbole", **SMALL)]
