@@ -17,6 +17,7 @@ from recbole_guesr import workers
 from recbole_guesr.conversion.source import TABLE_KEYS, Table, names_table, open_source
 from recbole_guesr.data.interactions import Data
 from recbole_guesr.data.presets import preset_of, preset_settings
+from recbole_guesr.data.splits import TRAIN
 from recbole_guesr.errors import UserError
 from recbole_guesr.host import lookup
 from recbole_guesr.host.checkpoints import is_missing_gpu
@@ -76,6 +77,8 @@ class Config(configurator.Config):
     # What a file from before these were kept means.
     own_class = own_table = False
     table_settings: dict[str, Any] | None = None
+    last_trained_part = TRAIN
+    """In a checkpoint, the last part of the rows that its model has learned from."""
 
     def __init__(self, *args: Any, reads_flags: bool = True, **kwargs: Any) -> None:
         self._reads_flags = reads_flags

@@ -128,17 +128,18 @@ class RowDataset(LoadedDataset):
         if isinstance(self.inter_feat, pd.DataFrame):
             self._split_raw_rows()
         train = self._phase(TRAIN)
-        return [train, self._phase(VALID, train.inputs), self._phase(TEST)]
-
-    def whole(self) -> "RowDataset":
-        """A training dataset of every row, for a final model."""
-        return self.trained_on(np.ones(len(self.parts), bool))
+        valid, test = self._phase(VALID, train.inputs), self._phase(TEST)
+        # A saved model is rebuilt on this, and many models derive a matrix from its rows.
+        last = self.config.last_trained_part
+        return [train if last == TRAIN else train.trained_on(self.parts <= last), valid, test]
 
     def trained_on(self, chosen: np.ndarray) -> "RowDataset":
         """A training dataset of those of `rows` where `chosen` is true."""
         split = self.copy(None)
         split.parts = np.where(chosen, TRAIN, UNUSED)
-        return split._phase(TRAIN)
+        split = split._phase(TRAIN)
+        split.derived[SplitRows] = self.split_rows  # what a query may see stays as it is
+        return split
 
     def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
         """Number users and items in sorted order, so that no id depends on where a held-out row stands."""

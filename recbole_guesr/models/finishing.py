@@ -9,7 +9,7 @@ from recbole.trainer import Trainer
 from recbole.utils import calculate_valid_score, init_seed
 
 from recbole_guesr import workers
-from recbole_guesr.data.splits import TEST
+from recbole_guesr.data.splits import TRAIN, VALID
 from recbole_guesr.host.checkpoints import load_checkpoint
 from recbole_guesr.host.contract import ranks_all
 from recbole_guesr.loaders.datasets import RowDataset
@@ -20,6 +20,7 @@ class FinishingTrainer(Trainer):
 
     model: Any
     optimizer: Any
+    last_trained_part = TRAIN
 
     def fit(
         self,
@@ -48,7 +49,7 @@ class FinishingTrainer(Trainer):
             result = self.best_valid_result = self.model.valid_result
             score = calculate_valid_score(result, self.valid_metric)
         if self.config["take_in_validation"]:
-            self.train_again(train_data.dataset.trained_on(train_data.dataset.parts < TEST), epochs)
+            self.train_again(valid_data.dataset, VALID, epochs)
         self.finishing_seconds = perf_counter() - start
         if saved:
             self._save_checkpoint(epochs - 1, verbose=False)
@@ -68,9 +69,10 @@ class FinishingTrainer(Trainer):
         self.model.load_other_parameter(best["other_parameter"])
         return best["epoch"] + 1
 
-    def train_again(self, dataset: RowDataset, epochs: int) -> None:
-        """Replace `model` with one trained afresh on `dataset`, with the same ranker and new counts."""
-        config, earlier = self.config, self.model
+    def train_again(self, split: RowDataset, last_part: int, epochs: int) -> None:
+        """Replace `model` with one trained afresh up to `last_part`, with the same ranker and new counts."""
+        config, earlier, dataset = self.config, self.model, split.trained_on(split.parts <= last_part)
+        self.last_trained_part = last_part
         getLogger().info("Training again on %s rows, for %d epochs", f"{len(dataset.inputs):,}", epochs)
         init_seed(config["seed"], config["reproducibility"])
         sampler, *_ = data_utils.create_samplers(config, dataset, [dataset] * 3)
@@ -88,6 +90,13 @@ class FinishingTrainer(Trainer):
         if config["evidence"] is True and earlier.reranker:
             self.model.count_evidence(dataset, earlier.reranker.ranker)
             self.model.valid_result = earlier.valid_result
+
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        self.config.last_trained_part = max(self.last_trained_part, before := self.config.last_trained_part)
+        try:
+            super()._save_checkpoint(*args, **kwargs)
+        finally:
+            self.config.last_trained_part = before
 
     def _full_sort_batch_eval(self, batched_data: Any) -> Any:
         if self.config["evidence"] is not True or self.model.reranker is None:

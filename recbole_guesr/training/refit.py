@@ -4,7 +4,7 @@ from typing import Any
 
 from recbole.config import Config
 
-from recbole_guesr.data.splits import TEST, VALID
+from recbole_guesr.data.splits import TEST, UNUSED, VALID
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.contract import follows_protocols
 from recbole_guesr.loaders.datasets import RowDataset
@@ -32,7 +32,6 @@ def refit_model(config: Config, test: RowDataset, epochs: int, checkpoint: str) 
         # was killed just after its refit finds a model that has seen them all.
         if config["protocol"] == "future" and trainer.model.reranker.counts.rows.sum() == len(test.inputs):
             trainer.fit_ranker(known, test)
-    whole = test.whole()
-    trainer.train_again(whole, epochs)
+    trainer.train_again(test, UNUSED, epochs)
     trainer._save_checkpoint(epochs - 1, verbose=False)
-    return {"epochs": epochs, "rows": len(whole.inputs)}
+    return {"epochs": epochs, "rows": len(test.rows)}

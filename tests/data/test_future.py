@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from recbole_guesr import UserError, train
 from recbole_guesr.data.future import KINDS, split_by_time
 from recbole_guesr.data.splits import TEST, TRAIN, UNUSED, VALID
+from recbole_guesr.host.lookup import trainer_for
 from recbole_guesr.loaders.ranking import RankingDataLoader
-from recbole_guesr.training.run import run
+from recbole_guesr.training.run import prepare, run
 from recbole_guesr.training.summary import summarise
 from tests.support import config_for, loaders_for, rows_of, shop_rows, walks, write_dataset
 
@@ -198,3 +199,15 @@ def test_a_split_says_how_many_rows_it_leaves_unscored_and_why():
     assert "10 rows are not scored: their users have no training row" in summarise(record)
     record = train("Pop", shop_rows(), fold=2)
     assert list(record["split"]["unscored_rows"]) == ["they come after this fold's test period"]
+
+
+@pytest.mark.parametrize("model", ["LightGCN", "UserKNN"])
+def test_a_saved_model_is_rebuilt_on_the_rows_that_it_learned_from(model):
+    """As RecBole's load_data_and_model does it."""
+    write_dataset([(user, item, 1, time) for user, item, time in shop_rows().to_numpy()])
+    record = train(model, "shop", protocol="future", epochs=1)
+    saved = torch.load(record["checkpoint"])
+    train_data, _, test_data = prepare(config := saved["config"])
+    trainer = trainer_for(config.model_class)(config, config.model_class(config, train_data.dataset))
+    assert len(train_data.dataset.inputs) == 0.9 * len(shop_rows())
+    assert trainer.evaluate(test_data, model_file=record["checkpoint"]) == record["test_result"]
