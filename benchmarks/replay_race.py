@@ -15,11 +15,22 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+# GUESR's network at the peers' width, with items embedded by id. ML-1M's default is larger.
+NETWORK = {"evidence": False, "attribute_weight": 0.0, "eval_step": 1}
+DENSE = {
+    "hidden_size": 64,
+    "inner_size": 128,
+    "n_layers": 2,
+    "hidden_dropout_prob": 0.1,
+    "MAX_ITEM_LIST_LENGTH": 64,
+}
+
 
 def unfiltered(dataset, data_path):
     from recbole_guesr.training.configuration import configure
 
-    return configure({"model": "GUESR", "dataset": dataset, "data_path": data_path, "val_interval": None})
+    source = {"dataset": dataset, "data_path": data_path, "val_interval": None}
+    return configure(source | NETWORK | (DENSE if dataset == "ml-1m" else {}))
 
 
 def run_replay(python, loaders, part, threads):

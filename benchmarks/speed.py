@@ -1,4 +1,4 @@
-"""Default GUESR beside stock SASRec: data preparation, training rate and a validation pass.
+"""GUESR's network beside stock SASRec: data preparation, training rate and a validation pass.
 
     python benchmarks/speed.py --data_path=DIR --datasets sports ml-1m [--replay=PYTHON]
 
@@ -84,7 +84,9 @@ def default_guesr(dataset, data_path):
     trainer = recording_trainer(config, config.model_class(config, train.dataset).to(config["device"]))
     trainer.epochs = EPOCHS + 1
     trainer.fit(train, None, verbose=False, saved=False)
-    trainer.model.eval().best_items(*next(iter(valid))[:2], 1)
+    trainer.model.eval()
+    with torch.no_grad():
+        trainer._full_sort_batch_eval(next(iter(valid)))
     _, validating = timed(trainer.evaluate, valid, load_best_model=False)
     rate, batch = EPOCHS * train.sample_size / sum(trainer.epoch_seconds[1:]), next(iter(train))
     with FlopCounterMode(display=False) as counter:

@@ -17,7 +17,7 @@ from recbole_guesr.sequence.precision import product_dtype
 
 _GROUP_SIZE, _VECTOR_LANES = 32, 64
 _HIDDEN = -(2.0**100)
-_PRODUCTS_AT_ONCE, _FEWEST_AT_ONCE = 1 << 24, 32
+_PRODUCTS_AT_ONCE, _FEWEST_AT_ONCE = 1 << 23, 32
 
 
 class Screen:
