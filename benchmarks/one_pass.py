@@ -14,10 +14,10 @@ from pathlib import Path
 from time import process_time
 
 import torch
+from recbole.trainer import Trainer
 
 from recbole_guesr.training.configuration import configure
 from recbole_guesr.training.run import prepare
-from recbole_guesr.training.trainer import recording_trainer
 
 MODELS = ("SASRec", "GRU4Rec")
 # Stock training is faster per target with these batches than with RecBole's default of 2,048.
@@ -29,7 +29,7 @@ def rate(batches, **settings):
     """Targets per CPU second over the next `batches` batches."""
     config = configure({"val_interval": None, "use_gpu": False, **settings})
     loader = prepare(config)[0]
-    trainer = recording_trainer(config, config.model_class(config, loader.dataset))
+    trainer = Trainer(config, config.model_class(config, loader.dataset))
     stream, sizes = iter(loader), []
 
     def loss(batch):

@@ -45,7 +45,7 @@ def rare_recall(run):
     return run.targets["outcome"][popularity <= popularity.quantile(RARE_SHARE)].mean()
 
 
-def row(standings, model):
+def row(dataset, standings, model):
     """The change and p are for NDCG@10 against the first model, paired over users."""
     first, runs = standings.labels[0], standings.runs[model]
     change = ["", ""]
@@ -54,7 +54,7 @@ def row(standings, model):
         own, base = (standings.by_user[label]["ndcg@10"].mean() for label in (model, first))
         change = [f"{own / base - 1:+.1%}", p_text(tests.loc[("ndcg@10", first, model), "p"])]
     return [
-        "{dataset}, `{protocol}`".format(**standings.record),
+        f"{Path(dataset).parts[0]}, `{standings.record['protocol']}`",
         f"{model} {CUT_SHORT}" if any(run.cut_short for run in runs) else model,
         str(len(runs)),
         *(figure([run.users[metric].mean() for run in runs]) for metric in ("recall@10", "ndcg@10")),
@@ -75,7 +75,7 @@ def main():
     for group in TABLES[options.table]:
         standings = Standings([each for comparison in group for each in outcomes(options, **comparison)])
         for model in standings.labels:
-            print("|", " | ".join(row(standings, model)), "|", flush=True)
+            print("|", " | ".join(row(group[0]["dataset"], standings, model)), "|", flush=True)
 
 
 if __name__ == "__main__":
