@@ -17,6 +17,7 @@ from recbole_guesr.conversion.guesses import check_categories, check_first_row, 
 from recbole_guesr.conversion.opening import Source
 from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.conversion.roles import USUAL_NAMES, Role, simplified
+from recbole_guesr.conversion.tables import FrameTable
 from recbole_guesr.conversion.times import as_array, read_numbers, read_times
 from recbole_guesr.data.interactions import Catalogue, Data, Interactions
 from recbole_guesr.errors import UserError, suggestion
@@ -50,9 +51,8 @@ def read_table(table: PathOrFrame, items: PathOrFrame | None = None, **options: 
     check_categories(described, catalogue)
     about_items = report if items is None else _describe(described)
     _count_catalogue(about_items, catalogue, separator, described.source)
-    return Data(
-        interactions, catalogue, {"interactions": report} | ({} if items is None else {"items": about_items})
-    )
+    reports = {"interactions": report} | ({} if items is None else {"items": about_items})
+    return Data(interactions, catalogue, reports | {"reading": {"id_types": _id_types(rows)}})
 
 
 def summarise(report: Report) -> str:
@@ -70,6 +70,13 @@ def summarise(report: Report) -> str:
         )
         lines.append(report["filtered"]["paper"])
     return "\n".join(filter(None, lines))
+
+
+def _id_types(rows: Columns) -> dict[str, str]:
+    frame = rows.source.table
+    if not isinstance(frame, pd.DataFrame):
+        return {}
+    return {role: FrameTable(frame).type_of(rows.layout.columns[role][0]) for role in ("user", "item")}
 
 
 def _counted(part: Report) -> str:

@@ -119,6 +119,11 @@ class FrameTable:
         for start in range(0, self._length, BATCH_ROWS):
             yield [_texts(self._columns[position][start : start + BATCH_ROWS]) for position in positions]
 
+    def type_of(self, position: int) -> str:
+        """The name of the dtype of a column's values. That of a categorical column is its categories'."""
+        column = self._columns[position]
+        return str(pd.Series(getattr(column, "categories", column)).infer_objects().dtype)
+
 
 def _texts(column: Any) -> list[str]:
     if isinstance(column, pd.arrays.DatetimeArray):

@@ -66,6 +66,7 @@ class ModelFile:
         reranker: the evidence, or None.
         settings, weights, other: the checkpoint's config, state dict and other parameters.
         section: every entry, as it is stored.
+        config: the attributes of the checkpoint's Config, as they are stored.
     """
 
     user_ids: list[str]
@@ -81,6 +82,7 @@ class ModelFile:
     weights: dict[str, Tensor]
     other: dict[str, Any]
     section: dict[str, Any]
+    config: dict[str, Any]
 
     def __post_init__(self) -> None:
         for items, offsets in (self.histories, self.filtered_out):
@@ -96,6 +98,11 @@ class ModelFile:
                 raise ValueError("its histories do not fit its ids")
         if self.reranker and len(self.reranker.counts.rows) != len(self.item_ids) + 1:
             raise ValueError("its evidence does not fit its ids")
+
+    @property
+    def id_types(self) -> dict[str, str]:
+        """The dtypes, by name, of the "user" and "item" columns of a DataFrame. {} for any other source."""
+        return (self.config.get("reading") or {}).get("id_types", {})
 
     def rows(self) -> Interactions:
         items, offsets = self.histories
@@ -146,6 +153,7 @@ def read_model_file(path: Path) -> ModelFile:
         filtered_out=Histories(section["filtered_items"].numpy(), section["filtered_offsets"].numpy()),
         model=section["model"],
         settings=checkpoint["config"],
+        config=checkpoint["config_state"],
         weights=checkpoint["state_dict"],
         other={key: value for key, value in other.items() if key not in (SECTION, EVIDENCE)},
         section=section,
@@ -187,6 +195,7 @@ def _open(path: Path, verify: bool = False) -> tuple[dict[str, Any], dict[str, A
     checkpoint = read_archive(path, verify)
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("config"), StandIn):
         raise _NotServed(f"{path} is not a model file: `recbole-guesr train` did not save it. {_SERVED}")
+    checkpoint["config_state"] = checkpoint["config"].state
     settings = checkpoint["config"] = migrated(checkpoint["config"].state["final_config_dict"])
     section = (checkpoint.get("other_parameter") or {}).get(SECTION)
     if section is None:
