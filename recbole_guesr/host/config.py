@@ -77,6 +77,8 @@ class Config(configurator.Config):
     # What a file from before these were kept means.
     own_class = own_table = False
     table_settings: dict[str, Any] | None = None
+    reading: dict[str, Any] | None = None
+    """How the user's table was read, so that an update reads the next one alike."""
     last_trained_part = TRAIN
     """In a checkpoint, the last part of the rows that its model has learned from."""
 
@@ -147,6 +149,7 @@ class Config(configurator.Config):
             self.table.report if self.table else _report_in(Path((internal | given)["data_path"]) / dataset)
         )
         self.own_table = report is not None
+        self.reading = report and report.get("reading")
         internal |= contract_of(model_class).settings.layered(_preset(dataset, report), given, self.own_table)
         given["protocol"] = internal["protocol"]
         if internal["protocol"] == "custom" and isinstance(given.get("eval_args"), dict):
