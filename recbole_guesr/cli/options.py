@@ -1,4 +1,4 @@
-"""The options and free settings shared by the commands that train."""
+"""The options and free settings that several commands share."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -54,3 +54,16 @@ def parse_settings(arguments: Sequence[str]) -> dict[str, str]:
         if settings.setdefault(key, value) != value:
             raise UserError(f"--{key} is given twice, as {settings[key]} and as {value}.")
     return settings
+
+
+def add_load_options(parser: ArgumentParser) -> None:
+    """Add the flags for the arguments of `load`."""
+    parser.add_argument("--model", dest="model_class", metavar="MODULE.CLASS", help="your own subclass")
+    parser.add_argument("--index", choices=("exact", "approximate"), help="approximate may miss items")
+    parser.add_argument("--probes", type=int, help="cells that the approximate index searches")
+
+
+def load_options(options: Namespace) -> dict[str, Any]:
+    """The keyword arguments of `load` that were given."""
+    named = {name: getattr(options, name) for name in ("model_class", "index", "probes")}
+    return {name: value for name, value in named.items() if value is not None}
