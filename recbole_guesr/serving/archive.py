@@ -9,7 +9,9 @@ import pickle
 import re
 import struct
 from collections import OrderedDict
+from io import BytesIO
 from pathlib import Path
+from shutil import copyfileobj
 from typing import Any, BinaryIO
 from zipfile import BadZipFile, ZipFile
 
@@ -41,13 +43,17 @@ class StandIn:
         self.state = state
 
 
-def read_archive(path: Path, verify: bool = True) -> Any:
-    """The file's contents. UserError if it holds code or is damaged. `verify` checks the tensors too."""
+def read_archive(path: Path, verify: bool = True, mapped: bool = True) -> Any:
+    """The file's contents. UserError if it holds code or is damaged.
+
+    Large tensors are `mapped`, and checked if `verify`; or else they are read, which checks them. Nothing
+    here touches the map, so a file that is cut short meanwhile cannot crash the process.
+    """
     try:
         with path.open("rb") as file, ZipFile(file) as archive:
-            if verify and archive.testzip():
+            if verify and mapped and archive.testzip():
                 raise BadZipFile
-            return _Reader(path, file, archive).load()
+            return _Reader(path, file, archive, mapped).load()
     except UserError:
         raise
     except Exception as error:  # pickle and zipfile document no full list of what damage raises
@@ -59,10 +65,11 @@ def read_archive(path: Path, verify: bool = True) -> Any:
 
 
 class _Reader(pickle.Unpickler):
-    def __init__(self, path: Path, file: BinaryIO, archive: ZipFile) -> None:
+    def __init__(self, path: Path, file: BinaryIO, archive: ZipFile, mapped: bool) -> None:
         self.path, self.archive, self.folder = path, archive, archive.namelist()[0].partition("/")[0]
-        self.memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        super().__init__(archive.open(f"{self.folder}/data.pkl"))
+        self.file = file
+        self.memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else None
+        super().__init__(BytesIO(archive.read(f"{self.folder}/data.pkl")))
 
     def find_class(self, module: str, name: str) -> Any:
         """What it gives is new or immutable, since a pickle can set attributes on it."""
@@ -97,8 +104,13 @@ class _Reader(pickle.Unpickler):
             raise BadZipFile
         if not count:
             return torch.empty(0, dtype=dtype)
-        start = (
-            member.header_offset + 30 + sum(struct.unpack_from("<HH", self.memory, member.header_offset + 26))
-        )
-        flat = torch.frombuffer(self.memory, dtype=dtype, count=count, offset=start)
-        return flat if member.file_size >= SMALLEST_MAPPED else flat.clone()
+        if member.file_size < SMALLEST_MAPPED:
+            return torch.frombuffer(bytearray(self.archive.read(member)), dtype=dtype).clone()
+        if self.memory is None:
+            own = mmap.mmap(-1, member.file_size)  # unlike the heap, it goes back to the system when dropped
+            with self.archive.open(member) as stored:
+                copyfileobj(stored, own)
+            return torch.frombuffer(own, dtype=dtype)
+        self.file.seek(member.header_offset + 26)
+        start = member.header_offset + 30 + sum(struct.unpack("<HH", self.file.read(4)))
+        return torch.frombuffer(self.memory, dtype=dtype, count=count, offset=start)

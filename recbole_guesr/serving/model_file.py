@@ -127,8 +127,8 @@ def _described(section: dict[str, Any]) -> Any:
     return None if section["catalogue"] is None else json.loads(zlib.decompress(section["catalogue"].numpy()))
 
 
-def read_model_file(path: Path) -> ModelFile:
-    checkpoint, section = _open(path, verify=True)
+def read_model_file(path: Path, mapped: bool = True) -> ModelFile:
+    checkpoint, section = _open(path, verify=True, mapped=mapped)
     if not section["finished"]:
         warnings.warn(
             f"{path} is the best model so far of a run that had not finished: it was stopped, or is still "
@@ -190,9 +190,9 @@ def _age(path: Path) -> tuple[float, float]:
     return -saved, -modified
 
 
-def _open(path: Path, verify: bool = False) -> tuple[dict[str, Any], dict[str, Any]]:
+def _open(path: Path, verify: bool = False, mapped: bool = True) -> tuple[dict[str, Any], dict[str, Any]]:
     """The checkpoint, with its settings as a plain dict, and its section in the present format."""
-    checkpoint = read_archive(path, verify)
+    checkpoint = read_archive(path, verify, mapped)
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("config"), StandIn):
         raise _NotServed(f"{path} is not a model file: `recbole-guesr train` did not save it. {_SERVED}")
     checkpoint["config_state"] = checkpoint["config"].state
