@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Container
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,11 +47,15 @@ def check_units(table: Columns, times: NDArray) -> None:
         table.refuse("time", (units > 0) & (units != usual + 1), problem)
 
 
-def check_stand_ins(table: Columns, role: str) -> None:
-    """One user may be called NA. But far more rows or sessions than anyone has are those of many."""
+def check_stand_ins(table: Columns, role: str, accepted: Container[str] = ()) -> None:
+    """One user may be called NA. But far more rows or sessions than anyone has are those of many.
+
+    The `accepted` ids have passed this check on a longer table.
+    """
     ids, label = table.cells[role], table.layout.label(role)
     label = label if label.isidentifier() else simplified(label)
-    suspects = [*map(ids.values.index, filter(re.compile(_STAND_INS[role]).fullmatch, ids.values))]
+    stand_ins = filter(re.compile(_STAND_INS[role]).fullmatch, ids.values)
+    suspects = [ids.values.index(each) for each in stand_ins if each not in accepted]
     if not suspects:
         return
     sizes, unit, least, advice = np.bincount(ids.codes), "rows", 5, "Leave"

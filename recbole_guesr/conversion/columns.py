@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_guesr.conversion.opening import Source
+from recbole_guesr.conversion.opening import NoRows, Source
 from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.conversion.roles import Layout, Role, find_layout
 from recbole_guesr.conversion.tables import Table, listed, open_table
@@ -103,15 +103,17 @@ class Columns:
         return replace(self, layout=replace(self.layout, columns=columns), cells=cells)
 
 
-def load_columns(source: Source, roles: dict[str, Role], options: TableOptions) -> Columns:
+def load_columns(
+    source: Source, roles: dict[str, Role], options: TableOptions, earlier: Layout | None = None
+) -> Columns:
     """Read the table once, keeping the columns that play `roles` in the rows that have their ids."""
     with source.explaining_errors(), open_table(source) as table:
         try:
-            layout = find_layout(table.top, table.labels, roles, options)
+            layout = find_layout(table.top, table.labels, roles, options, earlier)
         except UserError as error:
             if "\ufffd" in str(error):
                 raise source.not_text() from error
-            raise UserError(f"{source}: {error}") from error
+            raise type(error)(f"{source}: {error}") from error
         coded = [role for role in layout.columns if role != "time"] + ["fails"] * bool(options.where)
         rows, cells, time_batches = _coded(_batches(source, table, layout, options), coded)
     fails = cells.pop("fails").rows_with(["yes"]) if options.where else np.zeros(len(rows), bool)
@@ -125,7 +127,7 @@ def load_columns(source: Source, roles: dict[str, Role], options: TableOptions) 
         kept &= ~unfit
     if not kept.any():
         wanted = "both a user and an item" if "user" in cells else "an item"
-        raise UserError(" ".join([f"{source} has no row with {wanted}.", *notes]))
+        raise NoRows(" ".join([f"{source} has no row with {wanted}.", *notes]))
     unwanted = set(_as_ids(cells["item"].at(fails)).values)
     cells = {role: column.at(kept) for role, column in cells.items()}
     cells |= {role: _as_ids(cells[role]) for role in ("user", "item") if role in cells}

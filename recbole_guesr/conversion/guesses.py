@@ -130,7 +130,7 @@ def _against_ratings(table: Columns, ratings: NDArray, times: NDArray | None) ->
 
 def _against_times(table: Columns, times: NDArray, date_format: str | None) -> Iterator[str]:
     layout, users, name = table.layout, table.cells["user"], simplified(table.layout.label("time"))
-    if times.min() == times.max():
+    if times.min() == times.max() and not layout.continues:
         _, firsts = np.unique(table.rows, return_index=True)  # the items of one sequence share its time
         pairs, _, _ = distinct_pairs(*(table.cells[role].at(firsts) for role in ("user", "item")))
         if len(pairs) > len(users.values):

@@ -20,6 +20,10 @@ from backports import zstd
 from recbole_guesr.errors import UserError
 
 
+class NoRows(UserError):
+    """A sound table with nothing in it, which is no fault in the export of a quiet day."""
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     """A file or a DataFrame, and how to read it. `prefix` starts the names of its flags."""

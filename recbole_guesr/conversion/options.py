@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from recbole_guesr.errors import UserError
+from recbole_guesr.errors import UserError, suggestion
 
 
 def _option(description: str, default: bool | None = None) -> Any:
@@ -34,6 +34,13 @@ class TableOptions:
     category_separator: str | None = _option("between the categories in one cell")
     items_separator: str | None = _option("between the item table's cells")
     items_encoding: str | None = _option("of the item table, if it differs from --encoding")
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "TableOptions":
+        known = [option.name for option in fields(cls)]
+        if unknown := sorted(options.keys() - known):
+            raise UserError(f"A table has no option '{unknown[0]}'.{suggestion(unknown[0], known)}")
+        return cls(**options)
 
     def __post_init__(self) -> None:
         for option in fields(self):

@@ -1,10 +1,12 @@
 """Find a table's header, and the columns that play each role."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
+from recbole_guesr.conversion.opening import NoRows
 from recbole_guesr.conversion.options import TableOptions
 from recbole_guesr.errors import UserError
 
@@ -48,7 +50,8 @@ class Layout:
     """The first `skipped` rows are the header and what stands above it. `names` is None with no header.
 
     A role has one column, but a time may be joined from several. The user named the roles in `given`.
-    If `open_ended`, the last column takes in all the cells after it.
+    If `open_ended`, the last column takes in all the cells after it. A table that `continues` an earlier
+    one may be as short as one visit.
     """
 
     skipped: int
@@ -57,6 +60,7 @@ class Layout:
     columns: dict[str, list[int]]
     given: frozenset[str] = frozenset()
     open_ended: bool = False
+    continues: bool = False
 
     def name(self, position: int) -> str:
         return (self.names and self.names[position]) or f"column {position + 1}"
@@ -75,13 +79,22 @@ def count_usual_names(row: list[str]) -> int:
 
 
 def find_layout(
-    top: list[list[str]], labels: list[Any] | None, roles: dict[str, Role], options: TableOptions
+    top: list[list[str]],
+    labels: list[Any] | None,
+    roles: dict[str, Role],
+    options: TableOptions,
+    earlier: Layout | None = None,
 ) -> Layout:
-    """From a table's `top` rows, and the `labels` that a DataFrame, JSON and Parquet carry."""
+    """From a table's `top` rows, and the `labels` that a DataFrame, JSON and Parquet carry.
+
+    A column that an `earlier` table had plays the role that it had there, as if the user had named it.
+    """
     roles = {key: replace(role, given=_as_flag(role.given, labels or [])) for key, role in roles.items()}
     given = frozenset(key for key, role in roles.items() if role.given is not None)
+    if labels == []:
+        raise NoRows("it is empty.")
     if labels is None:
-        skipped, names = _find_header(top, roles, options)
+        skipped, names = _find_header(top, _with_earlier_names(roles, earlier), options)
     elif labels and all(isinstance(label, int) for label in labels):
         skipped, names = 0, None
     else:
@@ -94,17 +107,50 @@ def find_layout(
         if are_items and is_text and not any(found.values()) and not given:
             found = _by_position(width, roles)
     else:
-        width = len(labels) if labels else max(map(_width, rows[:1] if are_items else rows))
+        width = len(labels) if labels else max(map(_width, rows[:1] if are_items else rows), default=0)
         if is_text and not (are_items or options.sequences or "time" in given):
             _refuse_sequences(rows)
         found = _by_position(width, roles)
         context = f"It seems to have no header, and its first row is {_listing(rows[0] if rows else [])}."
+    if earlier:
+        recalled = {key: each for key, each in _as_before(earlier, names, width, found) if key not in given}
+        found |= recalled
+        given |= {key for key, positions in recalled.items() if positions}
     columns = _checked(found, roles, context)
     [item] = columns["item"]
     is_last = item == (width - 1 if names else max(map(max, columns.values())))
-    if options.sequences and is_text and is_last:
-        return Layout(skipped, item + 1, names, columns, given, open_ended=True)
-    return Layout(skipped, width, names, columns, given)
+    open_ended = options.sequences and is_text and is_last
+    return Layout(
+        skipped, item + 1 if open_ended else width, names, columns, given, open_ended, bool(earlier)
+    )
+
+
+def _with_earlier_names(roles: dict[str, Role], earlier: Layout | None) -> dict[str, Role]:
+    """So that the earlier table's header is recognised, however unusual its names."""
+    if not (earlier and earlier.names):
+        return roles
+    return roles | {
+        key: replace(role, usual=[simplified(earlier.names[earlier.columns[key][0]]), *role.usual])
+        for key, role in roles.items()
+        if key in earlier.columns
+    }
+
+
+def _as_before(
+    earlier: Layout, names: list[str] | None, width: int, found: dict[str, list[int]]
+) -> Iterator[tuple[str, list[int]]]:
+    """Each role that the earlier table settles, and its columns. One that it passed over stays unused."""
+    for key, guessed in found.items():
+        before = earlier.columns.get(key, [])
+        if names is None:
+            if width == earlier.width or (earlier.open_ended and width > earlier.width):
+                yield key, before
+        elif earlier.names:
+            places = [position_of(earlier.names[position], names) for position in before]
+            if places and None not in places:
+                yield key, [place for place in places if place is not None]
+            elif guessed and position_of(names[guessed[0]], earlier.names) is not None:
+                yield key, []
 
 
 def _as_flag(given: Any, labels: list[Any]) -> str | None:
@@ -121,7 +167,8 @@ def _find_header(
     first = next((number for number, row in enumerate(top) if _width(row) > 1), None)
     if first is None:
         flag = "--separator" if "user" in roles else "--items_separator"
-        raise UserError(f"it is empty, or reads as one column. Give {flag}, or --no_quotes for stray quotes.")
+        kind = UserError if any(map(any, top)) else NoRows
+        raise kind(f"it is empty, or reads as one column. Give {flag}, or --no_quotes for stray quotes.")
     if options.no_header:
         return 0, None
     # An id may happen to be "name" or "item", so further down it takes two names.

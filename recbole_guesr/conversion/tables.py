@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_guesr.conversion.delimited import BATCH_ROWS, TOP_ROWS, DelimitedTable
-from recbole_guesr.conversion.opening import Source
+from recbole_guesr.conversion.opening import NoRows, Source
 from recbole_guesr.conversion.roles import Layout
 from recbole_guesr.conversion.sql import connect, literal
 from recbole_guesr.errors import UserError
@@ -159,7 +159,7 @@ class JsonTable:
         records = _records(source, text)
         first = list(islice(records, _RECORDS_FOR_NAMES))
         if not first:
-            raise UserError(f"{source} is empty.")
+            raise NoRows(f"{source} is empty.")
         if len(first) == 1 and all(isinstance(value, dict) for value in first[0].values()):
             raise UserError(f"{source} holds an object for each column. Save it with orient='records'.")
         self._records = chain(first, records)

@@ -120,6 +120,11 @@ def read_times(cells: NDArray, date_format: str | None, refuse: Refuse) -> tuple
     return (times.astype(np.int64) if are_whole else times), how
 
 
+def date_order(how: str) -> str | None:
+    """The `date_format` that says what `read_times` found out for itself; None if it needed none."""
+    return next((name for name, (_, words) in _DATE_ORDERS.items() if how.endswith(words)), None)
+
+
 def _select(cells: NDArray, expression: str) -> NDArray:
     """The value of SQL for each `cell`, with NaN for NULL."""
     values = np.empty(len(cells))

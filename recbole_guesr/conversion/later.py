@@ -1,0 +1,126 @@
+"""Read tables that continue an earlier one, in the way that it was read.
+
+A night's export may be one row long, which leaves little to guess from.
+"""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from recbole_guesr.conversion.catalogue import build_catalogue
+from recbole_guesr.conversion.columns import Column, Columns
+from recbole_guesr.conversion.opening import NoRows
+from recbole_guesr.conversion.options import TableOptions
+from recbole_guesr.conversion.reading import (
+    PathOrFrame,
+    Report,
+    as_interactions,
+    count_catalogue,
+    describe,
+    load_interactions,
+    load_items,
+    summarise,
+)
+from recbole_guesr.conversion.roles import Layout
+from recbole_guesr.data.interactions import Catalogue, Data
+from recbole_guesr.errors import UserError
+
+
+@dataclass
+class LaterTables:
+    """Reads them, and notes what it found.
+
+    Attributes:
+        reading: the entry of that name in the earlier table's report.
+        options: the fields of `TableOptions` that the user gave now, which outrank the earlier ones.
+        known: the "user" and the "item" ids so far.
+        lines: what each column was taken to be, and the counts.
+        timed: whether the rows came with times.
+        unwanted: the items of the rows that failed the condition.
+    """
+
+    reading: Report
+    options: dict[str, Any]
+    known: dict[str, set[str]]
+    lines: list[str] = field(default_factory=list)
+    timed: bool = False
+    unwanted: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        options = {key: value for key, value in self.options.items() if value is not None}
+        by_time = {"file_order": False} if "time_column" in options else {}
+        self._given = TableOptions.of(self.reading["options"] | by_time | options)
+        self._rows_before = Layout(0, **self.reading["interactions"])
+        self._own_condition = "where" in options
+
+    def rows(self, table: PathOrFrame, *, beside_items: bool) -> Data | None:
+        """None if it has none. The options for titles and categories go to an item table, if there is one."""
+        self._refuse_a_period()
+        given = replace(self._given, title_column=None, category_column=None) if beside_items else self._given
+        if given.where:
+            self.lines.append(f"Keeping the rows where {given.where}")
+        try:
+            rows = self._with_known_ids(
+                load_interactions(table, given, describes=True, earlier=self._rows_before)
+            )
+        except NoRows as nothing:
+            self.lines.append(str(nothing).partition(", or reads as")[0])
+            return None
+        except UserError as error:
+            if self._own_condition or "--where=" not in str(error):
+                raise
+            advice = "The model's own table was read with that condition. --where='' keeps every row."
+            raise UserError(f"{error} {advice}") from error
+        interactions, report = as_interactions(rows, given, self.known["user"], self.known["item"])
+        self.timed, self.unwanted = "time" in rows.layout.columns, rows.unwanted
+        return Data(interactions, self._catalogue(rows.cells["item"].values, rows, report))
+
+    def items(self, table: PathOrFrame) -> Catalogue | None:
+        """None if it has none."""
+        earlier = self.reading["items"] and Layout(0, **self.reading["items"])
+        try:
+            items = self._with_known_ids(load_items(table, self._rows_before, self._given, earlier))
+        except NoRows as nothing:
+            self.lines.append(str(nothing).partition(", or reads as")[0])
+            return None
+        header = set() if earlier and earlier.names is None else items.unwanted - self.known["item"]
+        ids = [each for each in items.cells["item"].values if each not in header]
+        return self._catalogue(ids, items, describe(items))
+
+    def _catalogue(self, ids: list[str], table: Columns, report: Report) -> Catalogue:
+        catalogue, separator = build_catalogue(ids, table, self._given.category_separator)
+        count_catalogue(report, catalogue, separator, table.source)
+        self.lines.append(summarise({"interactions": report}))
+        return catalogue
+
+    def _refuse_a_period(self) -> None:
+        """A condition that ended the earlier rows at some date would leave out every later one."""
+        where, layout = self._given.where, self._rows_before
+        for name in map(layout.name, layout.columns.get("time", []) if where else []):
+            words = r"[\W_]*".join(re.findall(r"[^\W_]+", name))
+            is_bounded = re.search(rf"""(?i)\b{words}\b(?!["`]?\s*(>|is\b|['(]))""", where or "")
+            if is_bounded and not self._own_condition:
+                raise UserError(
+                    f'The model\'s own table was read with --where="{where}", which may shut out later times. '
+                    "Give the condition for the new rows with --where, or --where='' to keep them all."
+                )
+
+    def _with_known_ids(self, table: Columns) -> Columns:
+        """A column of few ids may have passed for one of numbers, where the whole column did not."""
+        cells = dict(table.cells)
+        for role in [role for role in self.known if role in cells]:
+            known, (ids, codes) = self.known[role], cells[role]
+            widths = {len(each) for each in known if each.isdecimal()}
+            width = widths.pop() if len(widths) == 1 else 0
+            ids = [
+                each if each in known or each.removesuffix(".0") not in known else each[:-2] for each in ids
+            ]
+            cells[role] = Column.of(ids, codes)
+            shortened = [
+                each for each in ids if each not in known and each.isdecimal() and each.zfill(width) in known
+            ]
+            problem = (
+                f"seems to have lost leading zeros: the model's have {width} digits. Keep the ids as text"
+            )
+            table.refuse(role, cells[role].rows_with(shortened), problem)
+        return replace(table, cells=cells)
