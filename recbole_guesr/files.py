@@ -4,6 +4,7 @@ import glob
 import hashlib
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -17,11 +18,16 @@ _CHUNK_BYTES = 1 << 20
 
 @contextmanager
 def atomic_writer(path: str | Path) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` only if the block ends without an error."""
+    """A binary file that takes the place of `path` only if the block ends without an error.
+
+    It keeps the permissions of the file that it replaces, which may have been made private.
+    """
     path = Path(path)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -101,7 +101,7 @@ class LaterTables:
             is_bounded = re.search(rf"""(?i)\b{words}\b(?!["`]?\s*(>|is\b|['(]))""", where or "")
             if is_bounded and not self._own_condition:
                 raise UserError(
-                    f'The model\'s own table was read with --where="{where}", which may shut out later times. '
+                    f'The model\'s table was read with --where="{where}", which may shut out later times. '
                     "Give the condition for the new rows with --where, or --where='' to keep them all."
                 )
 

@@ -92,7 +92,7 @@ def find_layout(
     roles = {key: replace(role, given=_as_flag(role.given, labels or [])) for key, role in roles.items()}
     given = frozenset(key for key, role in roles.items() if role.given is not None)
     if labels == []:
-        raise NoRows("it is empty.")
+        raise NoRows(f"it is empty, with no {next(iter(roles))} column.")
     if labels is None:
         skipped, names = _find_header(top, _with_earlier_names(roles, earlier), options)
     elif labels and all(isinstance(label, int) for label in labels):
