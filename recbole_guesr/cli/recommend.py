@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="+", metavar="MODEL", help="a .pth; of a folder or several, the newest finished model"
     )
-    ids: dict[str, Any] = {"type": _split_ids, "action": "extend", "metavar": "IDS"}
+    ids: dict[str, Any] = {"type": split_ids, "action": "extend", "metavar": "IDS"}
     query = parser.add_mutually_exclusive_group(required=True)
     query.add_argument("--users", **ids, help="for these known users")
     query.add_argument("--all", action="store_true", help="for every known user")
@@ -35,7 +35,16 @@ def add_arguments(parser: ArgumentParser) -> None:
             f"--{name}_file", type=Path, action="append", metavar="FILE", help="one id a line"
         )
     parser.add_argument("--output", type=Path, metavar="FILE", help="a .csv, .parquet or .jsonl to write")
-    parser.add_argument("--model", dest="model_class", metavar="MODULE.CLASS", help="your own subclass")
+    parser.add_argument(
+        "--model",
+        dest="model_class",
+        metavar="MODEL",
+        help="your own class, as mymodel.MyModel; or the name of the model to take from a folder",
+    )
+    parser.add_argument(
+        "--dataset", help="for a file that holds no rows: its data set's name, folder or table"
+    )
+    parser.add_argument("--data_path", metavar="FOLDER", help="the folder that holds that data set")
     parser.add_argument("--index", choices=("exact", "approximate"), help="approximate may miss items")
     parser.add_argument("--probes", type=int, help="cells that the approximate index searches")
     parser.epilog = """IDS are separated by commas. Quote an id that holds one: --users='"Lee, A",bo'."""
@@ -52,7 +61,10 @@ def run(options: Namespace) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-        tables = _ask(load(options.paths, **_given(options, "index", "probes", "model_class")), options)
+        tables = _ask(
+            load(options.paths, **_given(options, "index", "probes", "model_class", "dataset", "data_path")),
+            options,
+        )
     if options.output:
         write_lists(tables, options.output)
         return
@@ -93,6 +105,6 @@ def _moment(text: str) -> str | float:
         return text
 
 
-def _split_ids(text: str) -> list[str]:
+def split_ids(text: str) -> list[str]:
     rows = csv.reader(text.splitlines(), skipinitialspace=True)
     return [cell.strip() for row in rows for cell in row if cell.strip()]

@@ -3,9 +3,9 @@
 An argument that could be read in two ways is refused, with the call that would settle it.
 """
 
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -15,21 +15,27 @@ import numpy as np
 import pandas as pd
 
 from recbole_guesr.errors import UserError
+from recbole_guesr.serving.notices import Notice
 
-Id = str | int
+Id = str | int | float
 Ids = Id | Iterable[Id]
 IdsByQuery = Mapping[Any, Ids] | pd.Series
 _NAMED_AT_MOST = 10
 
 
-def as_texts(ids: Any, where: str, ordered: bool = False) -> list[str]:
-    """One id or several, as text: 7 means "7", and never "007". `where` names the argument."""
+def as_texts(ids: Any, where: str, ordered: bool = False, floats: bool = False) -> list[str]:
+    """One id or several, as text: 7 means "7", and never "007". `where` names the argument.
+
+    `floats` are ids only where the model's own ids came as floats.
+    """
     if ordered and isinstance(ids, set | frozenset):
         raise UserError(f"{where} is a set, which has no order. Give a list, oldest first.")
-    return [each if type(each) is str else _text(each, where) for each in _entries(ids, where)]
+    return [each if type(each) is str else _text(each, where, floats) for each in _entries(ids, where)]
 
 
-def by_query(value: Any, where: str, ordered: bool = False) -> dict[str, list[str]] | None:
+def by_query(
+    value: Any, where: str, ordered: bool = False, floats: bool = False
+) -> dict[str, list[str]] | None:
     """The ids under each key of a dict, or each label of a Series of lists. None for anything else."""
     if not (isinstance(value, Mapping) or (isinstance(value, pd.Series) and any(map(_is_several, value)))):
         return None
@@ -37,27 +43,49 @@ def by_query(value: Any, where: str, ordered: bool = False) -> dict[str, list[st
         raise UserError(
             f"{where} has a bare number under {listing(counted)}. Give each query a list of items."
         )
-    texts = {str(key): as_texts(ids, f"{where}[{key!r}]", ordered) for key, ids in value.items()}
+    texts = {shown(key): as_texts(ids, f"{where}[{key!r}]", ordered, floats) for key, ids in value.items()}
     if len(texts) < len(value):
-        twice = [key for key, count in Counter(str(key) for key, _ in value.items()).items() if count > 1]
+        twice = [key for key, count in Counter(shown(key) for key, _ in value.items()).items() if count > 1]
         raise UserError(f"{where} has the label {listing(twice)} more than once. Give each query one entry.")
     return texts
 
 
-def named_histories(history: Any) -> dict[str, list[str]]:
+def named_histories(history: Any, floats: bool) -> dict[str, list[str]]:
     """One history is named "history", and those of a list by their positions."""
-    if (named := by_query(history, "history", ordered=True)) is not None:
+    if (named := by_query(history, "history", ordered=True, floats=floats)) is not None:
         return named
     entries = history if isinstance(history, set | frozenset) else _entries(history, "history")
     if not entries or not all(map(_is_several, entries)) or isinstance(entries, set | frozenset):
-        return {"history": as_texts(entries, "history", ordered=True)}
+        return {"history": as_texts(entries, "history", ordered=True, floats=floats)}
     if getattr(history, "shape", ())[1:] == (1,) and len(entries) > 1:
         raise UserError(
             "history is an array of one column. Give .ravel() for one history, .tolist() for many."
         )
     return {
-        str(place): as_texts(each, f"history[{place}]", ordered=True) for place, each in enumerate(entries)
+        str(place): as_texts(each, f"history[{place}]", ordered=True, floats=floats)
+        for place, each in enumerate(entries)
     }
+
+
+def check_keys(keys: Iterable[str], labels: Container[str], name: str, notices: list[Notice]) -> None:
+    """An entry for no query is never dropped in silence."""
+    keys = list(keys)
+    if strays := [key for key in keys if key not in labels]:
+        problem = f"The keys of {name} name queries, but there is no query {listing(strays)}."
+        if len(strays) == len(keys):
+            raise UserError(f"{problem} Give a plain list, or a dict from a query's id or label to its own.")
+        notices.append(Notice(problem, "unknown_queries", strays))
+
+
+def shown(value: Any) -> str:
+    """An id or a label as text. A whole float stands for its digits."""
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+
+
+def switch(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.bool_) or value not in (True, False):
+        raise UserError(f"{name}={value!r:.60}: it should be True or False, with no quotes.")
+    return bool(value)
 
 
 def whole_number(name: str, value: Any) -> int:
@@ -95,10 +123,12 @@ def _is_labelled(index: pd.Index) -> bool:
     return len(index) > 0 and index.dtype.kind != "M" and (index.name is not None or index.dtype.kind != "i")
 
 
-def _text(value: Any, where: str) -> str:
+def _text(value: Any, where: str, floats: bool) -> str:
     value = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(value, str | int | UUID) and not isinstance(value, bool):
         return str(value)
+    if floats and isinstance(value, float) and abs(value) <= 2**53:
+        return shown(value)
     advice = ""
     if isinstance(value, float):
         advice = " A float may have lost digits, and NaN is a missing value: read the column with dtype=str."
@@ -108,29 +138,66 @@ def _text(value: Any, where: str) -> str:
 
 
 class IdMap:
-    """Number n, from 1, stands for `ids[n - 1]`. `kind` is "user" or "item"."""
+    """Number n, from 1, stands for `ids[n - 1]`.
 
-    def __init__(self, kind: str, ids: Sequence[str]) -> None:
-        self.kind, self.texts = kind, np.array(["", *ids], dtype=object)
+    `kind` is "user" or "item", and `dtype` names the type of the DataFrame's column that the ids came from.
+    """
+
+    def __init__(self, kind: str, ids: Sequence[str], dtype: str | None = None) -> None:
+        self.kind, self.texts = kind, ids
+        self._dtype = dtype if dtype and dtype.lower().startswith(("int", "uint", "float")) else None
+        self.floats = "float" in (self._dtype or "").lower()
 
     def __contains__(self, text: object) -> bool:
-        return text in self._numbers
+        return text in self.by_text
 
-    def required(self, texts: list[str], advice: str = "") -> np.ndarray:
-        if unknown := self._unknown(texts):
-            raise UserError(f"Unknown {self.kind} {listing(unknown)}.{advice}")
+    def required(self, texts: list[str]) -> np.ndarray:
+        if unknown := self.unknown(texts):
+            raise UserError(f"Unknown {self.kind} {listing(unknown)}.")
         return self.known(texts)
 
-    def warn_of_unknown(self, texts: Iterable[str], where: str) -> None:
-        if unknown := self._unknown(texts):
-            warnings.warn(f"Skipped unknown {self.kind} {listing(unknown)} in {where}.", stacklevel=4)
+    def note_unknown(self, texts: Iterable[str], where: str, notices: list[Notice]) -> None:
+        if unknown := self.unknown(texts):
+            message = f"Skipped unknown {self.kind} {listing(unknown)} in {where}."
+            notices.append(Notice(message, f"unknown_{self.kind}s", unknown))
 
     def known(self, texts: list[str]) -> np.ndarray:
-        return np.array([self._numbers[text] for text in texts if text in self._numbers], np.int64)
+        return np.array([self.by_text[text] for text in texts if text in self.by_text], np.int64)
 
-    def _unknown(self, texts: Iterable[str]) -> list[str]:
-        return [text for text in texts if text not in self._numbers]
+    def numbers(self, texts: list[str]) -> np.ndarray:
+        """With 0 for an unknown id."""
+        return np.array([self.by_text.get(text, 0) for text in texts], np.int64)
+
+    def unknown(self, texts: Iterable[str]) -> list[str]:
+        return [text for text in texts if text not in self.by_text]
+
+    def typed(self, texts: Sequence[str]) -> Any:
+        """An array of ids in their column's type. Where one does not fit it, the array is of objects."""
+        if self._dtype is None:
+            return np.array(texts, dtype=object)
+        values = list(map(_as_number, texts))
+        if not any(isinstance(value, str) for value in values):
+            with suppress(OverflowError, TypeError, ValueError):
+                is_numpys = self._dtype.isalnum() and self._dtype.islower()
+                array = np.array(values, self._dtype) if is_numpys else pd.array(values, self._dtype)
+                if array.tolist() == values:
+                    return array
+        return np.array(values, dtype=object)
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {text: number for number, text in enumerate(self.texts[1:], start=1)}
+    def ids(self) -> Any:
+        """All of them, `typed`. Number n stands at n - 1."""
+        return self.typed(self.texts)
+
+    @cached_property
+    def by_text(self) -> dict[str, int]:
+        return {text: number for number, text in enumerate(self.texts, start=1)}
+
+
+def _as_number(text: str) -> Id:
+    """The number that is written exactly so, or else the text."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            if shown(number := kind(text)) == text:
+                return number
+    return text

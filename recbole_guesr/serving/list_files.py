@@ -15,7 +15,9 @@ from recbole_guesr.cells import spreadsheet_safe
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import atomic_writer
 from recbole_guesr.serving.ids import listing
-from recbole_guesr.serving.recommender import COLUMNS, joined
+from recbole_guesr.serving.tabulator import joined
+
+COLUMNS = ["query", "rank", "item_id", "score"]
 
 
 def read_ids(path: Path, known: set[str]) -> list[str]:

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from recbole_guesr import UserError, load
-from recbole_guesr.serving import recommender, search
+from recbole_guesr.serving import lister, search, tabulator
 from tests.serving.conftest import NETWORK
 
 FRAME = pd.DataFrame({"user": ["bo", "ann", "bo"], "item": ["i1", "i5", "i2"]}, index=[4, 9, 2])
@@ -115,9 +115,9 @@ def test_a_path_of_another_type_is_refused(path):
 def test_each_query_gets_its_own_filters(form, name, screened, trained, monkeypatch):
     model = load(trained(name)[0])
     whole = lists(model.recommend(model.user_ids, k=99))
-    monkeypatch.setattr(recommender, "QUERIES_PER_BLOCK", 20)
+    monkeypatch.setattr(tabulator, "QUERIES_PER_BLOCK", 20)
     monkeypatch.setattr(search, "SCORES_AT_ONCE", 200)
-    monkeypatch.setattr(recommender, "FEWEST_SCREENED", 0 if screened else 10**9)
+    monkeypatch.setattr(lister, "FEWEST_SCREENED", 0 if screened else 10**9)
     exclude = {"u1": whole["u1"][:2], "u45": whole["u45"][1:2]}
     expected = {
         user: [item for item in whole[user] if item not in exclude.get(user, ())][:3] for user in whole

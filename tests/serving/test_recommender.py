@@ -11,7 +11,7 @@ from recbole.data.interaction import Interaction
 
 from recbole_guesr import UserError, load, train
 from recbole_guesr.cli import main
-from recbole_guesr.serving import recommender, search
+from recbole_guesr.serving import lister, search, tabulator
 from tests.serving.conftest import NETWORK, SMALL
 from tests.support import rows_of, write_dataset
 
@@ -102,7 +102,7 @@ def test_filters_narrow_the_candidates(name, trained, sequences):
 def test_all_users_come_in_blocks_that_change_nothing(trained, monkeypatch):
     model = load(trained("UserKNN")[0])
     at_once = model.recommend(model.user_ids)
-    monkeypatch.setattr(recommender, "QUERIES_PER_BLOCK", 20)
+    monkeypatch.setattr(tabulator, "QUERIES_PER_BLOCK", 20)
     monkeypatch.setattr(search, "SCORES_AT_ONCE", 200)
     blocks = list(model.recommend_all())
     assert len(blocks) == 3
@@ -146,9 +146,9 @@ def test_a_history_with_no_known_item_gets_what_is_popular_now(name, sequences):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"users": ["u1", "nobody", "[PAD]"]}, r"Unknown user 'nobody', '\[PAD\]'"),
+        ({}, "Give users, a history, or both"),
         ({"users": "u1", "k": 0}, "k=0"),
-        ({"users": "u1", "history": ["i1"]}, "either users or history"),
+        ({"users": ["u1", "u2"], "history": ["i1", "i2"]}, r"users \(2\) and of histories \(1\) differ"),
     ],
 )
 def test_a_wrong_query_is_explained(arguments, message, trained):
@@ -174,7 +174,7 @@ def test_the_command_can_keep_seen_items(trained, capsys):
     assert parsed(capsys.readouterr().out)["item_id"].tolist() == ["i2"]
 
 
-@pytest.mark.parametrize("flag", ["--users=u1,nobody", "--similar_to=nobody"])
+@pytest.mark.parametrize("flag", ["--similar_to=i1,nobody", "--similar_to=nobody"])
 def test_the_command_prints_no_table_after_a_mistake(flag, trained, capsys):
     assert main(["recommend", str(trained(NETWORK)[0]), flag]) == 2
     printed = capsys.readouterr()
@@ -186,8 +186,8 @@ def test_the_command_prints_no_table_after_a_mistake(flag, trained, capsys):
 def test_a_large_job_is_screened_and_gives_the_same_lists(rules, trained, monkeypatch):
     path, _ = trained(NETWORK)
     expected = pd.concat(load(path).recommend_all(**rules))
-    monkeypatch.setattr(recommender, "FEWEST_SCREENED", 0)
-    monkeypatch.setattr(recommender.GUESRScorer, "scores", None)
+    monkeypatch.setattr(lister, "FEWEST_SCREENED", 0)
+    monkeypatch.setattr(lister.GUESRScorer, "scores", None)
     pd.testing.assert_frame_equal(pd.concat(load(path).recommend_all(**rules)), expected, atol=1e-5)
 
 

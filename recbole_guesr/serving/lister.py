@@ -1,0 +1,85 @@
+"""From queries and their filter to lists of item numbers, by the quickest way that the model allows."""
+
+import warnings
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_guesr.data.clock import end_of
+from recbole_guesr.data.queries import Queries
+from recbole_guesr.ranking import MAX_SCREENED, Filter, Lists
+from recbole_guesr.serving.guesr_scorer import GUESRScorer
+from recbole_guesr.serving.model_file import ModelFile
+from recbole_guesr.serving.rules import Rules
+from recbole_guesr.serving.search import Scorer, Search, rank_exactly
+
+if TYPE_CHECKING:
+    from recbole_guesr.evidence.stored import Reranker
+
+# Below this many scores, screening saves less time than loading numba takes.
+FEWEST_SCREENED = 1 << 27
+
+
+class Lister:
+    def __init__(self, file: ModelFile, scorer: Scorer, approximate: Search | None) -> None:
+        self.file, self.scorer, self._approximate = file, scorer, approximate
+        self.n_items = len(file.item_ids) + 1
+        self._rerankers: dict[bool, Reranker] = {}
+
+    def search(self, n_queries: int, rules: Rules, k: int) -> Search:
+        """The search for a call's blocks. A history with no item gets what is popular now."""
+        return partial(self._or_popular, self._search(n_queries, rules, k))
+
+    def similar(self, queries: Queries, rules: Filter, k: int) -> Lists:
+        return rank_exactly(self._similarities, self.n_items, queries, rules, k)
+
+    def reranker(self, exclude_seen: bool) -> "Reranker | None":
+        """Under `future` and with no refit, the file's rows go on after those that were counted."""
+        file, stored = self.file, self.file.reranker
+        if stored and exclude_seen not in self._rerankers:
+            if stored.counts.visits and file.times is not None:
+                stored = stored.moved_to(end_of(file.times), file.n_with_rows)
+            self._rerankers[exclude_seen] = stored.hiding_seen(exclude_seen)
+        return self._rerankers.get(exclude_seen)
+
+    @cached_property
+    def popular(self) -> Tensor:
+        """The scores for a history with no item. -> [1, items]."""
+        if reranker := self.reranker(False):
+            nothing = np.zeros((1, self.n_items), np.float32)
+            return reranker.scores(Queries.new([np.empty(0, np.int64)]), nothing)
+        with warnings.catch_warnings():  # importing scipy adds filters
+            from recbole_guesr.evidence.baselines import recent_popularity  # imports numba
+
+        return torch.from_numpy(recent_popularity(self.file.rows(), len(self.file.item_ids)))[None]
+
+    def _search(self, n_queries: int, rules: Rules, k: int) -> Search:
+        """An index's cells may hold none of a few allowed items."""
+        if reranker := self.reranker(rules.exclude_seen):
+            from recbole_guesr.serving.reranking import Reranking  # imports numba
+
+            return Reranking(self.scorer, reranker).best
+        if isinstance(self.scorer, GUESRScorer) and rules.allowed is None and not rules.allowed_for:
+            if self._approximate:
+                return self._approximate
+            if k <= MAX_SCREENED and n_queries * self.n_items >= FEWEST_SCREENED:
+                return self.scorer.screened
+        return partial(rank_exactly, self.scorer.scores, self.n_items)
+
+    def _or_popular(self, search: Search, queries: Queries, rules: Filter, k: int) -> Lists:
+        has_items = queries.offsets[1:] > queries.offsets[:-1]
+        if has_items.all():
+            return search(queries, rules, k)
+        lists = rank_exactly(lambda part: self.popular.repeat(len(part), 1), self.n_items, queries, rules, k)
+        if len(rows := np.flatnonzero(has_items)):
+            lists.scores[rows], lists.items[rows] = search(queries[rows], rules[rows], k)
+        return lists
+
+    def _similarities(self, queries: Queries) -> Tensor:
+        cosines = self.scorer.similarities(queries)
+        if self.file.reranker:
+            cosines[:, self.file.reranker.hidden.items] = -torch.inf
+        return cosines
