@@ -19,11 +19,13 @@ class StripDropout(nn.Module):
         self.rate = rate
 
     def forward(self, values: Tensor) -> Tensor:
-        if not (self.training and self.rate):
-            return values
-        length = _STARTS + (1 << values.numel().bit_length())
-        strip, start = _strip(self.rate, length, values.dtype, values.device), int(torch.randint(_STARTS, ()))
-        return values * strip[start : start + values.numel()].view(values.shape)
+        return values * self.mask(values) if self.training and self.rate else values
+
+    def mask(self, values: Tensor) -> Tensor:
+        """What training multiplies the values by."""
+        strip = _strip(self.rate, _STARTS + (1 << values.numel().bit_length()), values.dtype, values.device)
+        start = int(torch.randint(_STARTS, ())) if self.rate else 0
+        return strip[start : start + values.numel()].view(values.shape)
 
 
 @lru_cache(maxsize=4)

@@ -1,12 +1,13 @@
 """A causal Transformer over packed sequences."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from recbole_guesr.sequence.dropout import StripDropout
-from recbole_guesr.sequence.packing import distances
-from recbole_guesr.sequence.products import row_products
+from recbole_guesr.sequence.packing import Segments, distances
 
 RECENCY_DECAY = 0.8
 
@@ -38,7 +39,7 @@ class SelfAttention(nn.Module):
         projected = self.project(states).view(rows, width, 3, self.n_heads, -1)
         queries, keys, values = (part.transpose(1, 2) for part in projected.unbind(2))
         bias = self.distance_bias.index_select(1, distances(width, states.device).abs().flatten())
-        logits = row_products(queries, keys)
+        logits = queries @ keys.mT
         logits = torch.add(
             bias.view(-1, width, width).to(logits.dtype), logits, alpha=queries.shape[-1] ** -0.5
         ).add_(mask[:, None])
@@ -46,19 +47,29 @@ class SelfAttention(nn.Module):
         return self.merge(mixed.transpose(1, 2).reshape(rows, width, size))
 
 
+def activate(wide: Tensor, gated: bool) -> Tensor:
+    """GELU, or else the first half gates the second (SwiGLU; Shazeer, 2020). -> [..., inner]."""
+    if not gated:
+        return functional.gelu(wide)
+    gates, values = wide.chunk(2, dim=-1)
+    return functional.silu(gates) * values
+
+
 class TransformerLayer(nn.Module):
     """Attention, then a feed-forward network, with LayerNorm after each residual sum."""
 
-    def __init__(self, attention: SelfAttention, size: int, inner_size: int, dropout: float) -> None:
+    def __init__(
+        self, attention: SelfAttention, size: int, inner_size: int, dropout: float, gated: bool
+    ) -> None:
         super().__init__()
-        self.attention = attention
-        self.widen, self.narrow = nn.Linear(size, inner_size), nn.Linear(inner_size, size)
+        self.attention, self.gated = attention, gated
+        self.widen, self.narrow = nn.Linear(size, inner_size * (1 + gated)), nn.Linear(inner_size, size)
         self.attention_norm, self.output_norm = nn.LayerNorm(size), nn.LayerNorm(size)
         self.dropout = StripDropout(dropout)
 
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        states = self.attention_norm(states + self.dropout(self.attention(states, mask)))
-        return self.output_norm(states + self.dropout(self.narrow(functional.gelu(self.widen(states)))))
+    def forward(self, states: Tensor, segments: Segments) -> Tensor:
+        states = self.attention_norm(states + self.dropout(self.attention(states, segments.mask)))
+        return self.output_norm(states + self.dropout(self.narrow(activate(self.widen(states), self.gated))))
 
 
 class Encoder(nn.Module):
@@ -75,6 +86,7 @@ class Encoder(nn.Module):
         dropout: float,
         attention_dropout: float,
         recency_weight: float,
+        gated: bool = False,
     ) -> None:
         super().__init__()
         self.recency_weight = recency_weight
@@ -82,18 +94,20 @@ class Encoder(nn.Module):
         self.dropout = StripDropout(dropout)
         self.layers = nn.ModuleList(
             TransformerLayer(
-                SelfAttention(size, n_heads, max_length, attention_dropout), size, inner_size, dropout
+                SelfAttention(size, n_heads, max_length, attention_dropout), size, inner_size, dropout, gated
             )
             for _ in range(n_layers)
         )
         self.residual = nn.Linear(size, size, bias=False)
 
-    def forward(self, vectors: Tensor, mask: Tensor) -> Tensor:
-        """Item vectors [rows, width, d], with a `prefix_mask` -> [rows, width, d]."""
+    def forward(
+        self, vectors: Tensor, segments: Segments, through: Callable[..., Tensor] = nn.Module.__call__
+    ) -> Tensor:
+        """Item vectors [rows, width, d] -> the same. `through(layer, states, segments)` runs a layer."""
         vectors = self.input_norm(vectors)
         states = inputs = self.dropout(vectors)
         if self.recency_weight:
-            states = states.add(self.dropout(recency_mean(vectors, mask)), alpha=self.recency_weight)
+            states = states.add(self.dropout(recency_mean(vectors, segments.mask)), alpha=self.recency_weight)
         for layer in self.layers:
-            states = layer(states, mask)
+            states = through(layer, states, segments)
         return states + self.residual(inputs)

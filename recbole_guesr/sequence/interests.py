@@ -1,33 +1,13 @@
 """Interest capsules, routed over every prefix in one pass."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
-
-from recbole_guesr.sequence.products import row_products
 
 
 def squash(vectors: Tensor) -> Tensor:
     """Shrink each vector to a length below one, keeping its direction (Eq. 4). [..., d] -> [..., d]."""
-    return _Squash.apply(vectors)
-
-
-class _Squash(torch.autograd.Function):
-    """Autograd's own gradient takes twice the passes over the vectors."""
-
-    @staticmethod
-    def forward(ctx: Any, vectors: Tensor) -> Tensor:
-        squared = (vectors * vectors).sum(dim=-1, keepdim=True).float() + 1e-12
-        factor = squared.sqrt() / (1 + squared)
-        slope = factor * (1 - squared) / (squared * (1 + squared))
-        ctx.save_for_backward(vectors, factor.to(vectors.dtype), slope.to(vectors.dtype))
-        return vectors * factor.to(vectors.dtype)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Tensor:
-        vectors, factor, slope = ctx.saved_tensors
-        return (grads[0] * factor).addcmul_(vectors, slope * (grads[0] * vectors).sum(dim=-1, keepdim=True))
+    squared = (vectors * vectors).sum(dim=-1, keepdim=True).float() + 1e-12
+    return vectors * (squared.sqrt() / (1 + squared)).to(vectors.dtype)
 
 
 def route(patterns: Tensor, queries: Tensor, mask: Tensor, rounds: int) -> Tensor:
@@ -39,7 +19,7 @@ def route(patterns: Tensor, queries: Tensor, mask: Tensor, rounds: int) -> Tenso
     outputs = None
     for _ in range(rounds):
         queries = queries if outputs is None else queries + outputs
-        agreement = row_products(queries.flatten(1, 2), patterns).unflatten(1, queries.shape[1:3])
+        agreement = (queries.flatten(1, 2) @ patterns.mT).unflatten(1, queries.shape[1:3])
         coupling = (agreement + mask[:, :, None]).softmax(dim=-1)
         outputs = squash(coupling.flatten(1, 2) @ patterns).view_as(queries)
     assert outputs is not None

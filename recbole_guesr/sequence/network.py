@@ -25,7 +25,7 @@ class InterestNetwork(nn.Module):
 
     def encode(self, vectors: Tensor, segments: Segments) -> Tensor:
         """Interests of the prefixes that end at `segments.cells`. [rows, width, d] -> [interests, n, d]."""
-        return self.interests(self.encoder(vectors, segments.mask), segments)
+        return self.interests(self.encoder(vectors, segments), segments)
 
     def interests(self, patterns: Tensor, segments: Segments) -> Tensor:
         """As `encode`, from the encoder's patterns."""

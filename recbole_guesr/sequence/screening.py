@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from recbole_guesr.compiled import ZERO, kernel, memory_of, read
+from recbole_guesr.compiled.lanes import LANES, store
 from recbole_guesr.ranking import Filter, Lists
-from recbole_guesr.sequence.fused_softmax import attend_row
+from recbole_guesr.sequence.kernels.softmax import attended
 from recbole_guesr.sequence.precision import product_dtype
 
 _GROUP_SIZE, _VECTOR_LANES = 32, 64
@@ -107,15 +108,14 @@ def _reaching(products: NDArray, row: int, maxima: NDArray, bar: np.float32, fou
 
 @kernel
 def _score(queries: NDArray, row: int, vectors: NDArray, items: NDArray) -> NDArray:
-    # A vectorised loop rounds its last few entries in another way, which would part equal items.
-    width = len(items) + -len(items) % _VECTOR_LANES
-    products = np.zeros((1, len(queries), width), np.float32)
+    products = np.empty((len(queries), len(items)), np.float32)
     for interest in range(len(queries)):
         for place, item in enumerate(items):
             total = ZERO
             for column in range(vectors.shape[1]):
                 total += queries[interest, row, column] * vectors[item, column]
-            products[0, interest, place] = total
-    work = np.empty((len(queries) + 2, width), np.float32)
-    attend_row(products, 0, work[0], work[2:], work[1])
-    return (work[0] + products[0, 0])[: len(items)]
+            products[interest, place] = total
+    slopes = np.empty_like(products)
+    for at in range(0, len(items), LANES):
+        store(products, 0, at, attended(products, 0, at, slopes))
+    return products[0]

@@ -8,7 +8,6 @@ from recbole_guesr.sequence.encoder import RECENCY_DECAY, SelfAttention, recency
 from recbole_guesr.sequence.interests import route, squash
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.packing import Segments, prefix_mask
-from recbole_guesr.sequence.products import row_products
 from tests.sequence.support import N_ITEMS, histories
 
 ONE_SEGMENT = prefix_mask(torch.arange(5)[None], torch.float32)
@@ -62,13 +61,6 @@ def test_squash_has_a_finite_gradient_at_zero():
     zero = torch.zeros(3, requires_grad=True)
     squash(zero).sum().backward()
     assert zero.grad.isfinite().all()
-
-
-def test_squash_and_row_products_have_the_numerical_gradient():
-    torch.manual_seed(0)
-    first, second = (torch.randn(2, n, 4, dtype=torch.float64, requires_grad=True) for n in (3, 5))
-    assert torch.autograd.gradcheck(row_products, (first, second))
-    assert torch.autograd.gradcheck(squash, first, eps=1e-3, atol=1e-3)
 
 
 def test_attention_equals_torchs_own():

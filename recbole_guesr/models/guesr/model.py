@@ -19,6 +19,8 @@ from recbole_guesr.models.guesr.settings import GUESRSettings
 from recbole_guesr.models.guesr.trainer import GUESRTrainer
 from recbole_guesr.models.packed import PackedBase
 from recbole_guesr.models.standalone import Standalone
+from recbole_guesr.sequence.kernels.layer import through_layer
+from recbole_guesr.sequence.kernels.routing import routed_interests
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.packing import Segments
 from recbole_guesr.sequence.scoring import to_queries
@@ -58,6 +60,7 @@ class GUESR(WithEvidence, Standalone, PackedBase):
         self.network = InterestNetwork(
             size=size,
             inner_size=settings.inner_size,
+            gated=settings.gated_feed_forward,
             n_layers=settings.n_layers,
             n_heads=settings.n_heads,
             max_length=self.max_seq_length,
@@ -88,10 +91,17 @@ class GUESR(WithEvidence, Standalone, PackedBase):
         return vectors.add(self.attribute_layer(items), alpha=self.settings.attribute_weight)
 
     def packed_states(self, inputs: Tensor, segments: Segments) -> Tensor:
-        return self.network.encoder(inputs, segments.mask)
+        if self._by_kernels(inputs):
+            return self.network.encoder(inputs, segments, through_layer)
+        return self.network.encoder(inputs, segments)
 
     def interests(self, states: Tensor, segments: Segments) -> Tensor:
+        if self._by_kernels(states):
+            return routed_interests(self.network.capsules, states, segments)
         return self.network.interests(states, segments)
+
+    def _by_kernels(self, values: Tensor) -> bool:
+        return self.training and values.is_cpu and self.item_embedding.weight.dtype == torch.float32
 
     def personalise(self, interests: Tensor, users: Tensor, batch: PackedBatch | None = None) -> Tensor:
         """Add the user vectors. In training each moves along one learned direction, more for early targets.

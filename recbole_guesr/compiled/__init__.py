@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 ONE, ZERO = np.float32(1), np.float32(0)
-_EXP_SERIES = tuple(np.float32(1 / factorial) for factorial in (720, 120, 24, 6, 2, 1, 1))
 
 
 def kernel(function: Callable[..., Any], fastmath: bool = True) -> Any:
@@ -38,22 +37,3 @@ def read(entry: Any) -> np.float32:
     if isinstance(entry, np.uint16):
         return np.uint32(np.uint32(entry) << 16).view(np.float32)
     return np.float32(entry)
-
-
-@kernel
-def like(entry: Any, value: np.float32) -> Any:
-    """`value`, rounded to be stored in the place of `entry`."""
-    if isinstance(entry, np.uint16):
-        return np.uint16(np.uint32(np.float32(value).view(np.uint32) + 0x8000) >> 16)
-    return np.float32(value)
-
-
-@kernel
-def exp(power: np.float32) -> np.float32:
-    """e to a power within ±60, to six digits. The C library's takes one number at a time."""
-    power = min(max(power, np.float32(-60)), np.float32(60))
-    doublings = np.rint(power * np.float32(1.442695041))
-    rest, series = power - doublings * np.float32(0.693147181), ZERO
-    for term in _EXP_SERIES:
-        series = series * rest + term
-    return series * np.int32((np.int32(doublings) + 127) << 23).view(np.float32)
