@@ -3,6 +3,8 @@
 import re
 
 _FORMULA_START = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+# Controls, lone surrogates, line breaks, and the marks that reorder the text around them.
+_UNPRINTABLE = re.compile(r"[\0-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 _PLAIN = re.compile(r"[\w.-]+")
 
 
@@ -12,3 +14,8 @@ def spreadsheet_safe(text: str) -> str:
     Letters, digits, `_`, `-` and `.` alone can call nothing, so such a text stays as it is and still joins.
     """
     return f"'{text}" if _FORMULA_START.match(text) and not _PLAIN.fullmatch(text) else text
+
+
+def terminal_safe(text: str) -> str:
+    """`text`, with an escape such as \\x1b in place of each character that a terminal would obey."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

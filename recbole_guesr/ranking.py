@@ -78,16 +78,22 @@ class Filter:
     def best_of(self, candidates: Tensor, scores: Tensor, k: int) -> Lists:
         """The top k of each query's own `candidates` by their `scores`, ties in that order. Both [n, m]."""
         items = candidates.numpy()
-        barred = np.isin(items, self.excluded)
+        barred = _among(items, self.excluded.numpy())
         if self.hidden is not None:
-            rows = np.arange(len(items))[:, None]
-            barred |= np.isin(rows << 32 | items, self.hidden[0] << 32 | self.hidden[1])
+            rows, hidden = np.arange(len(items))[:, None], [each.numpy() for each in self.hidden]
+            barred |= _among(rows << 32 | items, hidden[0] << 32 | hidden[1])
         if self.allowed is not None:
-            barred |= ~np.isin(items, self.allowed)
+            barred |= ~_among(items, self.allowed.numpy())
         for row, own in self.confined.items():
-            barred[row] |= ~np.isin(items[row], own)
+            barred[row] |= ~_among(items[row], own.numpy())
         values, places = top_k(scores.masked_fill(torch.from_numpy(barred), -torch.inf), k)
         return Lists(values, candidates.gather(1, places))
+
+
+def _among(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """`np.isin` for numbers of 0 and more, which is several times as fast on one query's few."""
+    keys = np.sort(np.append(keys, -1))
+    return keys.take(keys.searchsorted(values), mode="clip") == values
 
 
 def _keep_only(scores: Tensor, items: Tensor, value: float) -> None:

@@ -1,9 +1,8 @@
-"""The command's files: lists of ids in, and recommendations out."""
+"""Lists as CSV, JSON Lines or Parquet. There is always a first table, and it gives the columns."""
 
 import csv
 import io
 import json
-import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,65 +13,38 @@ import pandas as pd
 from recbole_guesr.cells import spreadsheet_safe
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import atomic_writer
-from recbole_guesr.serving.ids import listing
+from recbole_guesr.serving.ids import listing, shown
 from recbole_guesr.serving.tabulator import joined
 
-COLUMNS = ["query", "rank", "item_id", "score"]
-
-
-def read_ids(path: Path, known: set[str]) -> list[str]:
-    """The ids of a file with one a line, bare or as the first column of a CSV.
-
-    A list of banned items that is misread bans nothing, so the reading is held against the `known` ids.
-    """
-    try:
-        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
-        text = "".join(line for line in lines if line not in known)
-        marks = max(",\t;|", key=re.sub(r'"[^"]*"', "", text).count)
-        rows = [
-            [line] if line in known else next(csv.reader([line], delimiter=marks, skipinitialspace=True))
-            for line in lines
-        ]
-    except (OSError, UnicodeError, csv.Error) as error:
-        raise UserError(
-            f"Cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8 text')}."
-        ) from error
-    ids = [_unescaped(row[0].strip(), known) for row in rows]
-    if misplaced := [cell for row in rows for cell in row[1:] if cell.strip() in known]:
-        raise UserError(
-            f"{path} has item ids beyond its first column: {listing(misplaced)}. Give it one id a line."
-        )
-    # Where other lines are clean, "Blue pen 2" is taken for an unknown id, and "2 recalled" is not.
-    words_read = None if known.isdisjoint(ids) else 1
-    for each in ids:
-        words = re.findall(r"""[^\s'"\[\]]+""", each)[:words_read]
-        if each not in known and not known.isdisjoint(word.removesuffix(".0") for word in words):
-            raise UserError(f"{path} has the line {each!r}, which is more than an id. Give it one id a line.")
-    return ids
-
-
-def _unescaped(cell: str, known: set[str]) -> str:
-    """Our own CSV puts an apostrophe before an id that looks like a formula."""
-    return cell[1:] if cell not in known and cell.startswith("'") and cell[1:] in known else cell
+_IDS = ("query", "item_id")
 
 
 def write_csv(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:
     """In UTF-8, whatever the terminal's encoding: any id must fit."""
     escaped: set[str] = set()
-    _write_rows([COLUMNS], file)
-    for table in tables:
-        queries, items = table["query"].tolist(), table["item_id"].tolist()
-        safe = {text: spreadsheet_safe(text) for text in {*queries, *items}}
-        escaped.update(text for text, cell in safe.items() if cell != text)
-        scores = (f"{score:.7g}" for score in table["score"].tolist())
-        ranks = table["rank"].tolist()
-        _write_rows(zip(map(safe.get, queries), ranks, map(safe.get, items), scores, strict=True), file)
+    for number, table in enumerate(tables):
+        if not number:
+            _write_rows([list(table)], file)
+        _write_rows(zip(*(_cells(table[name], escaped) for name in table), strict=True), file)
     if escaped:
         print(
             f"warning: An apostrophe stands before {listing(sorted(escaped))}, which a spreadsheet would run "
-            "as a formula. --output=lists.parquet or lists.jsonl keeps every id unchanged.",
+            "as a formula. --output=lists.parquet or lists.jsonl keeps all text unchanged.",
             file=sys.stderr,
         )
+
+
+def _cells(column: pd.Series, escaped: set[str]) -> list[Any]:
+    values = column.tolist()
+    if column.name == "rank":
+        return values
+    if column.name == "score":
+        return [f"{score:.7g}" for score in values]
+    if column.name == "categories":
+        values = list(map("|".join, values))
+    safe = {value: spreadsheet_safe(shown(value)) for value in set(values)}
+    escaped.update(shown(value) for value, cell in safe.items() if cell != shown(value))
+    return [safe[value] for value in values]
 
 
 def _write_rows(rows: Iterable[Iterable[Any]], file: BinaryIO) -> None:
@@ -86,17 +58,22 @@ def _write_rows(rows: Iterable[Iterable[Any]], file: BinaryIO) -> None:
 
 def _write_json_lines(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:
     for table in tables:
-        rows = zip(*(table[name].tolist() for name in COLUMNS), strict=True)
-        file.write("".join(json.dumps(dict(zip(COLUMNS, row, strict=True))) + "\n" for row in rows).encode())
+        rows = zip(*(table[name].tolist() for name in table), strict=True)
+        names = list(table)
+        file.write("".join(json.dumps(dict(zip(names, row, strict=True))) + "\n" for row in rows).encode())
 
 
 def _write_parquet(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:
     import duckdb
 
-    columns = "query::TEXT AS query, rank::BIGINT AS rank, item_id::TEXT AS item_id, score::FLOAT AS score"
+    table = joined(tables)
+    # DuckDB would guess the type of a column of objects from its cells, of which there may be none.
+    table = table.assign(**{name: table[name].map(shown) for name in _IDS if table[name].dtype == object})
+    types = {name: "TEXT" for name in table if table[name].dtype.kind == "O"} | {"categories": "TEXT[]"}
+    columns = ", ".join(f"{name}::{types[name]} AS {name}" if name in types else name for name in table)
     try:
         with duckdb.connect() as connection:
-            connection.from_df(joined(tables)).project(columns).write_parquet(file.name, use_tmp_file=False)
+            connection.from_df(table).project(columns).write_parquet(file.name, use_tmp_file=False)
     except duckdb.IOException as error:
         raise OSError(None, str(error)) from error
 

@@ -5,8 +5,9 @@ in words that `Facts` finds true. The ranker's inputs say which items are worth 
 reason comes first.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -25,18 +26,36 @@ if TYPE_CHECKING:
     from recbole_guesr.evidence.stored import Reranker
 
 HAD, WHOLE, FILLER = "had it before", "fits the history as a whole", "fills the list"
+NEXT_POPULAR = "comes next by popularity"
 # How many of a history's latest items are tried, with evidence to point at others and without.
 LATEST_TRIED, LATEST_TRIED_BLIND = 3, 10
 # In the units of a ranker's score, and in standard deviations of a model's own scores.
 LEAST_FALL, HIGH = 0.02, 1.5
-SCORES_AT_ONCE, QUERIES_AT_ONCE = 1 << 22, 32
+SCORES_AT_ONCE, QUERIES_AT_ONCE, WORDED_AT_MOST = 1 << 22, 32, 3
 
 
-class Scores(NamedTuple):
-    """The `final` scores, as lists give them, and the model's `own` as standard scores. Both [..., k]."""
+Lifts = dict[str, float]
+"""How much each kind of evidence lifts a listed item, strongest first, without those that do not."""
 
-    final: NDArray
-    own: NDArray
+
+class Trial(NamedTuple):
+    """What was learned of one listed item.
+
+    Attributes:
+        had: whether it is in the history.
+        high: whether the model's own score for it stands out.
+        falls: how far its score falls without an item of the history, for those that matter, furthest first.
+        leaned_on: the one of those that the model's own score needs most, or 0.
+        unmoved: whether the model seems not to read histories at all.
+    """
+
+    item: int
+    had: bool
+    high: bool
+    lifts: Lifts
+    falls: dict[int, float]
+    leaned_on: int
+    unmoved: bool
 
 
 class Reasons:
@@ -50,137 +69,120 @@ class Reasons:
         listed, words = lists.items.numpy() * filled, np.empty(filled.shape, object)
         is_empty = np.diff(queries.offsets) == 0
         for row in np.flatnonzero(is_empty):
-            words[row] = [self._facts.popular(item) or FILLER for item in listed[row]]
+            words[row] = [self._facts.popular(item) or NEXT_POPULAR for item in listed[row]]
         rest, step = np.flatnonzero(~is_empty & filled.any(axis=1)), min(QUERIES_AT_ONCE, self._at_once)
         for start in range(0, len(rest), step):
             rows = rest[start : start + step]
-            words[rows] = self._explain(self._lister.reranker(exclude_seen), queries[rows], listed[rows])
+            trials = self._trials(self._lister.reranker(exclude_seen), queries[rows], listed[rows])
+            for row, each in zip(rows, trials, strict=True):
+                words[row, : len(each)] = [_reason(self._facts, trial) for trial in each]
         return words[filled].tolist()
 
-    def _explain(self, reranker: "Reranker | None", queries: Queries, listed: NDArray) -> list[list[str]]:
+    def _trials(
+        self, reranker: "Reranker | None", queries: Queries, listed: NDArray
+    ) -> Iterator[list[Trial]]:
+        """`listed` [n, k] has 0 in the places left empty."""
         base = self._lister.scorer.scores(queries).numpy()
-        scores = _scores(reranker, queries, base, listed)
+        scores, lifts = _scores(reranker, queries, base, listed), _lifts(reranker, queries, base, listed)
         histories = np.split(queries.items, queries.offsets[1:-1])
-        kinds = _strongest_kinds(reranker, queries, base, listed)
-        suspects = _suspects(reranker, histories, listed, kinds)
+        suspects = [_suspects(reranker, *each) for each in zip(histories, listed, lifts, strict=True)]
         owners = np.arange(len(queries)).repeat(list(map(len, suspects)))
-        without = self._without(reranker, queries, owners, np.concatenate(suspects), listed)
-        words = []
-        for row, (history, tried) in enumerate(zip(histories, suspects, strict=True)):
-            final, own = (now[row] - then[owners == row] for now, then in zip(scores, without, strict=True))
-            unmoved, had = not final.any(), set(history.tolist())
-            words.append(
-                [
-                    self._reason(
-                        item,
-                        item in had,
-                        order,
-                        tried,
-                        Scores(final[:, place], own[:, place]),
-                        scores.own[row, place],
-                        unmoved,
-                    )
-                    for place, (item, order) in enumerate(zip(listed[row].tolist(), kinds[row], strict=True))
-                ]
-            )
-        return words
+        all_falls = scores[:, owners] - self._without(
+            reranker, queries, owners, np.concatenate(suspects), listed
+        )
+        for row, tried in enumerate(suspects):
+            (final, own), had = all_falls[:, owners == row], set(histories[row].tolist())
+            own[final <= LEAST_FALL] = 0
+            leaned_on = np.where(own.max(axis=0) > LEAST_FALL, np.take(tried, own.argmax(axis=0)), 0).tolist()
+            trials, unmoved = [], not final.any()
+            for place, item in enumerate(listed[row][listed[row] > 0].tolist()):
+                ranked = sorted(zip(final[:, place].tolist(), tried, strict=True), reverse=True)
+                falls = {other: fall for fall, other in ranked if fall > LEAST_FALL}
+                high = scores[1, row, place] > HIGH
+                trials.append(
+                    Trial(item, item in had, high, lifts[row][place], falls, leaned_on[place], unmoved)
+                )
+            yield trials
 
     def _without(
         self, reranker: "Reranker | None", queries: Queries, owners: NDArray, gone: NDArray, listed: NDArray
-    ) -> Scores:
-        """The scores of each of `owners`' lists, when its history lacks the item that is `gone`."""
+    ) -> NDArray:
+        """The `_scores` of each of `owners`' lists, when its history lacks the item that is `gone`."""
         parts = []
         for start in range(0, len(owners), self._at_once):
             rows = owners[start : start + self._at_once]
-            trials = _removed(queries[rows], gone[start : start + self._at_once])
-            parts.append(_scores(reranker, trials, self._lister.scorer.scores(trials).numpy(), listed[rows]))
-        return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+            rest = _removed(queries[rows], gone[start : start + self._at_once])
+            parts.append(_scores(reranker, rest, self._lister.scorer.scores(rest).numpy(), listed[rows]))
+        return np.concatenate(parts, axis=1)
 
-    def _reason(
-        self,
-        item: int,
-        had: bool,
-        kinds: list[str],
-        tried: NDArray,
-        falls: Scores,
-        height: float,
-        unmoved: bool,
-    ) -> str:
-        facts = self._facts
-        causes = [int(tried[each]) for each in np.argsort(-falls.final) if falls.final[each] > LEAST_FALL]
-        others = [cause for cause in causes if cause != item]
-        for_model = np.where(falls.final > LEAST_FALL, falls.own, 0)
-        leaned_on = int(tried[for_model.argmax()]) if for_model.max() > LEAST_FALL and height > HIGH else 0
-        for kind in kinds:
-            words = None
-            if kind == "own" or (kind == "network" and leaned_on == item):
-                words = HAD if item in causes else None
-            elif kind == "trend":
-                words = facts.popular(item)
-            elif kind == "graph":
-                words = _first((facts.often_with, facts.ever_with), item, others, had)
-            elif kind == "text":
-                words = _first((facts.like,), item, others, had)
-            elif kind == "network" and leaned_on:
-                words = _first((facts.often_with, facts.like, facts.ever_with), item, [leaned_on], had)
-            if words:
+
+def _reason(facts: Facts, trial: Trial) -> str:
+    """Popularity gives way to an item of the history that matters more."""
+    item, lifts = trial.item, trial.lifts
+    popular = facts.popular(item) if "trend" in lifts or trial.unmoved else None
+    others = [other for other in trial.falls if other != item][:WORDED_AT_MOST]
+    leaned_on = trial.leaned_on if trial.high else 0
+    claims = {
+        "graph": (others, [facts.often_with, facts.ever_with]),
+        "text": (others, [facts.like]),
+        "network": ([leaned_on] if leaned_on else [], [facts.often_with, facts.like, facts.ever_with]),
+    }
+    bar = 0.0
+    for kind in lifts:
+        if kind == "trend" and popular:
+            bar = lifts[kind]
+        if (kind == "own" or (kind == "network" and leaned_on == item)) and trial.falls.get(item, 0) > bar:
+            return HAD
+        for other, claim in product(*claims.get(kind, ([], []))):
+            if trial.falls[other] > bar and (words := claim(item, other, trial.had)):
                 return words
-        if leaned_on:
-            return f"fits a history with {facts.name(leaned_on)}"
-        return (unmoved and facts.popular(item)) or (WHOLE if height > HIGH else FILLER)
+    if popular:
+        return popular
+    if leaned_on:
+        return f"fits a history with {facts.name(leaned_on)}"
+    return WHOLE if trial.high or lifts.keys() & {"graph", "text"} else FILLER
 
 
-def _first(
-    claims: tuple[Callable[[int, int, bool], str | None], ...], item: int, others: list[int], had: bool
-) -> str | None:
-    return next(filter(None, (claim(item, other, had) for other in others[:3] for claim in claims)), None)
-
-
-def _scores(reranker: "Reranker | None", queries: Queries, base: NDArray, listed: NDArray) -> Scores:
+def _scores(reranker: "Reranker | None", queries: Queries, base: NDArray, listed: NDArray) -> NDArray:
+    """The listed items' scores as lists give them, and the model's own as standard scores. -> [2, n, k]."""
     known = finite(base)
     mean, spread = known[:, 1:].mean(axis=1, keepdims=True), known[:, 1:].std(axis=1, keepdims=True)
     own = np.take_along_axis(known, listed, axis=1)
     final = np.take_along_axis(reranker.scores(queries, base).numpy(), listed, axis=1) if reranker else own
-    return Scores(np.where(listed, final, 0), (own - mean) / np.where(spread > 0, spread, 1))
+    return np.where(listed, [final, (own - mean) / np.where(spread > 0, spread, 1)], 0)
 
 
-def _strongest_kinds(
+def _lifts(
     reranker: "Reranker | None", queries: Queries, base: NDArray, listed: NDArray
-) -> list[list[list[str]]]:
-    """For each place, the kinds of evidence that lift its item, strongest first.
-
-    The candidates lead any list. The model's own score alone orders the items beyond them.
-    """
-    kinds = [[["network"]] * listed.shape[1] for _ in listed]
+) -> list[list[Lifts]]:
+    """The ranker's candidates lead any list. The model's own score alone orders the items beyond them."""
+    lifts = [[{"network": 1.0}] * listed.shape[1] for _ in listed]
     if reranker:
-        lifts = evidence.lifts(reranker, queries, base, listed[:, :CANDIDATES])
-        table = np.stack(list(lifts.values()), axis=2)
+        by_kind = evidence.lifts(reranker, queries, base, listed[:, :CANDIDATES])
+        table = np.stack(list(by_kind.values()), axis=2)
         for row, place in np.argwhere(~np.isnan(table[:, :, 0])).tolist():
-            ranked = sorted(zip(table[row, place].tolist(), lifts, strict=True), reverse=True)
-            kinds[row][place] = [kind for lift, kind in ranked if lift > 0]
-    return kinds
+            ranked = sorted(zip(table[row, place].tolist(), by_kind, strict=True), reverse=True)
+            lifts[row][place] = {kind: lift for lift, kind in ranked if lift > 0}
+    return lifts
 
 
 def _suspects(
-    reranker: "Reranker | None", histories: list[NDArray], listed: NDArray, kinds: list[list[list[str]]]
-) -> list[NDArray]:
-    """The items of each history to try without: its latest, and one for each listed item."""
-    suspects = []
-    for history, items, orders in zip(histories, listed[:, :CANDIDATES], kinds, strict=True):
-        had = set(history.tolist())
-        recent = np.array(list(dict.fromkeys(history[::-1][:RECENT_ROWS].tolist())))
-        tried = recent[: LATEST_TRIED if reranker else LATEST_TRIED_BLIND].tolist()
-        pulls = evidence.pulls(reranker, recent, np.tile(items, (len(recent), 1))) if reranker else {}
-        for place, item in enumerate(items.tolist()):
-            for kind in orders[place]:
-                if kind in pulls and (pull := pulls[kind][:, place] * (recent != item)).any():
-                    tried.append(recent[pull.argmax()])
-                    break
-                if kind in ("own", "network") and item in had:
-                    tried.append(item)
-                    break
-        suspects.append(np.unique(tried))
-    return suspects
+    reranker: "Reranker | None", history: NDArray, listed: NDArray, lifts: list[Lifts]
+) -> list[int]:
+    """The items of a history to try without: its latest, and one for each of the leading listed items."""
+    had, listed = set(history.tolist()), listed[:CANDIDATES]
+    recent = np.array(list(dict.fromkeys(history[::-1][:RECENT_ROWS].tolist())))
+    tried = recent[: LATEST_TRIED if reranker else LATEST_TRIED_BLIND].tolist()
+    pulls = evidence.pulls(reranker, recent, np.tile(listed, (len(recent), 1))) if reranker else {}
+    for place, item in enumerate(listed.tolist()):
+        for kind in lifts[place]:
+            if kind in pulls and (pull := pulls[kind][:, place] * (recent != item)).any():
+                tried.append(int(recent[pull.argmax()]))
+                break
+            if kind in ("own", "network") and item in had:
+                tried.append(item)
+                break
+    return sorted(set(tried))
 
 
 def _removed(queries: Queries, gone: NDArray) -> Queries:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from recbole_guesr.cells import terminal_safe
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.errors import UserError, suggestion
 from recbole_guesr.ranking import Filter
@@ -103,7 +104,7 @@ class RuleReader:
             raise UserError("This model has no categories. Train it with an --items table that has them.")
         if unknown := [name for name in names if category_key(name) not in members]:
             if len(unknown) == len(names):
-                known = set(chain(*self.descriptions.categories))
+                known = map(terminal_safe, set(chain(*self.descriptions.categories)))
                 raise UserError(f"Unknown category {listing(unknown)}.{suggestion(unknown[0][:200], known)}")
             message = f"Skipped unknown category {listing(unknown)}."
             self.notices.append(Notice(message, "unknown_categories", unknown))

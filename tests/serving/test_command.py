@@ -94,7 +94,9 @@ def test_a_short_write_is_completed_or_reported(room, status, recommend, monkeyp
 
     assert recommend("--all", "--output=lists.csv") == 0
     with Path("stdout").open("wb") as real:
-        monkeypatch.setattr(sys, "stdout", SimpleNamespace(buffer=Unbuffered(), fileno=real.fileno))
+        monkeypatch.setattr(
+            sys, "stdout", SimpleNamespace(buffer=Unbuffered(), fileno=real.fileno, isatty=real.isatty)
+        )
         assert recommend("--all") == status
     assert sys.stdout.buffer.getvalue() == Path("lists.csv").read_bytes()[:room]
 
