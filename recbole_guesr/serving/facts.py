@@ -1,39 +1,38 @@
 """What can truly be said of an item, or of two. Each claim is held against the file's own rows and text."""
 
-from functools import cached_property
-
 import numpy as np
 from numpy.typing import NDArray
 
 from recbole_guesr.data.clock import has_clock
-from recbole_guesr.data.queries import Queries
+from recbole_guesr.evidence.baselines import recent_popularity
 from recbole_guesr.evidence.past import step_numbers
 from recbole_guesr.evidence.reasons import likeness
 from recbole_guesr.serving.descriptions import Descriptions, category_key
-from recbole_guesr.serving.lister import Lister
+from recbole_guesr.serving.model_file import ModelFile
 
 OFTEN_USERS, OFTEN_SHARE, FOLLOWING_VISITS = 3, 0.02, 3
 LIKE_TITLES, LIKE_CATEGORIES = 0.25, 0.5
-POPULAR_SHARE, FEWEST_POPULAR = 0.05, 10
+POPULAR_SHARE, POPULAR_PLACES, POPULAR_ROWS = 0.05, 10, 3
 
 
 class Facts:
     """Each method gives words about `item`, or None where they would not be true."""
 
-    def __init__(self, lister: Lister, descriptions: Descriptions) -> None:
-        file = lister.file
-        self._lister, self._descriptions = lister, descriptions
-        items, owners = file.histories.items, Queries.known(file.histories).owners()
-        times = np.arange(len(items)) if file.times is None else file.times
-        self._now = has_clock(owners, times) and (not file.reranker or file.reranker.counts.period < np.inf)
+    def __init__(self, file: ModelFile, descriptions: Descriptions) -> None:
+        self._file, self._descriptions = file, descriptions
+        rows, n_items = file.rows(), len(file.item_ids)
+        totals = np.bincount(rows.items, minlength=n_items + 1)
+        reads_clock = not file.reranker or file.reranker.counts.period < np.inf
+        self._now = reads_clock and has_clock(rows.users, rows.times)
+        self._popular = _leading(recent_popularity(rows, n_items) if self._now else totals)
         # Visits are numbered so that no user's lie within reach of another's.
-        visits = step_numbers(times, True) + (FOLLOWING_VISITS + 1) * owners
-        by_item = np.argsort(items, kind="stable")
-        self._users, self._visits = owners[by_item], visits[by_item]
-        self._offsets = np.append(0, np.bincount(items, minlength=lister.n_items).cumsum())
+        visits = step_numbers(rows.times, True) + (FOLLOWING_VISITS + 1) * rows.users
+        by_item = np.argsort(rows.items, kind="stable")
+        self._users, self._visits = rows.users[by_item], visits[by_item]
+        self._offsets = np.append(0, totals.cumsum())
 
     def name(self, item: int) -> str:
-        return self._descriptions.titles[item] or f"item {self._lister.file.item_ids[item - 1]}"
+        return self._descriptions.titles[item] or f"item {self._file.item_ids[item - 1]}"
 
     def popular(self, item: int) -> str | None:
         if not self._popular[item]:
@@ -63,7 +62,7 @@ class Facts:
 
     def like(self, item: int, other: int, _had: bool) -> str | None:
         """Only a ranker reads text."""
-        reranker, described = self._lister.file.reranker, self._descriptions
+        reranker, described = self._file.reranker, self._descriptions
         titles, categories = likeness(reranker, item, other) if reranker else (0, 0)
         if titles >= LIKE_TITLES:
             return f"is like {self.name(other)}"
@@ -73,13 +72,6 @@ class Facts:
         rarest = min(reversed(shared), key=lambda each: len(described.members[category_key(each)]))
         return f"is in {rarest}, like {self.name(other)}"
 
-    @cached_property
-    def _popular(self) -> NDArray:
-        """An item that ties with one beyond the last place is not among them."""
-        scores = self._lister.popular[0].numpy()
-        places = min(max(FEWEST_POPULAR, int(POPULAR_SHARE * len(scores))), len(scores) // 2)
-        return scores > np.sort(scores)[-1 - places]
-
     def _rows(self, item: int) -> tuple[NDArray, NDArray]:
         rows = slice(self._offsets[item], self._offsets[item + 1])
         return self._users[rows], self._visits[rows]
@@ -88,6 +80,12 @@ class Facts:
         """How many users have had both."""
         fewer, more = sorted((self._rows(each)[0] for each in (item, other)), key=len)
         return _distinct(fewer[more.take(more.searchsorted(fewer), mode="clip") == fewer])
+
+
+def _leading(counts: NDArray) -> NDArray:
+    """Which items are popular. One that ties with an item beyond the last place is not."""
+    places = min(max(POPULAR_PLACES, int(POPULAR_SHARE * len(counts))), len(counts) // 2)
+    return (counts > np.sort(counts)[-1 - places]) & (counts >= POPULAR_ROWS)
 
 
 def _distinct(ascending: NDArray) -> int:

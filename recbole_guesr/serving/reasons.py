@@ -60,7 +60,7 @@ class Trial(NamedTuple):
 
 class Reasons:
     def __init__(self, lister: Lister, descriptions: Descriptions) -> None:
-        self._lister, self._facts = lister, Facts(lister, descriptions)
+        self._lister, self._facts = lister, Facts(lister.file, descriptions)
         self._at_once = max(1, SCORES_AT_ONCE // lister.n_items)
 
     def of(self, queries: Queries, lists: Lists, exclude_seen: bool) -> list[str]:
