@@ -62,13 +62,19 @@ def arrange(catalogue: Catalogue, item_ids: Sequence[str], withheld: Container[s
     return Catalogue(ids, [titles.get(item, "") for item in ids], [categories.get(item, ()) for item in ids])
 
 
+def attribute_values(catalogue: Catalogue, n_items: int) -> pd.Index:
+    """The category of each column of `attribute_matrix`."""
+    return pd.Index(sorted(set().union(*catalogue.categories[: n_items - 1])), object)
+
+
 def attribute_matrix(catalogue: Catalogue, n_items: int) -> csr_matrix | None:
     """Which item has which category, as 0/1; None if none has any. -> [n_items, values], in sorted order.
 
     `n_items` counts the padding item, whose row comes first. The catalogue's later items play no part.
     """
     held = catalogue.categories[: n_items - 1]
-    codes, distinct = pd.factorize(np.array([value for each in held for value in each], object), sort=True)
+    distinct = attribute_values(catalogue, n_items)
+    codes = distinct.get_indexer(pd.Index([value for each in held for value in each], object))
     if not len(codes):
         return None
     items = np.repeat(np.arange(1, n_items), [len(each) for each in held])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from recbole_guesr.errors import UserError
 
-_UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # The years 1973 to 2286, in seconds. A smaller number is more likely a count of something else.
 _EARLIEST, _LATEST = 10**8, 10**10
 
@@ -17,13 +17,13 @@ _EARLIEST, _LATEST = 10**8, 10**10
 def unit_of(times: NDArray) -> str | None:
     """The unit in which the times are dates; None if there is none."""
     typical = float(np.median(times[:: len(times) // 1_000 + 1]))
-    return next((unit for unit, size in _UNITS.items() if _EARLIEST <= typical / size < _LATEST), None)
+    return next((unit for unit, size in UNITS.items() if _EARLIEST <= typical / size < _LATEST), None)
 
 
 def read_time(name: str, value: Any, unit: str | None) -> float:
     """A user's date, or number in the data's own unit, as one of its times. A date with no offset is UTC."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        if unit and abs(float(value)) < _EARLIEST:
+        if unit and abs(value) < _EARLIEST:
             raise UserError(
                 f"{name}={value} is too small for one of the data's times. Write a date, as 2024-03-01."
             )
@@ -36,13 +36,13 @@ def read_time(name: str, value: Any, unit: str | None) -> float:
         moment = pd.NaT
     if moment is pd.NaT:
         raise UserError(f"{name}={value} is not a date such as 2024-03-01 or '2024-03-01 18:00'.")
-    return int(moment.as_unit("ns").value // (10**9 // _UNITS[unit]))
+    return int(moment.to_datetime64().astype(np.int64)) * UNITS[unit] // UNITS[moment.unit]
 
 
 def show_time(time: float, unit: str | None) -> str:
     if unit is None:
         return f"{time:.15g}"
-    moment = np.datetime64(int(time // _UNITS[unit]), "s")  # pandas cannot hold every stray date
+    moment = np.datetime64(int(time // UNITS[unit]), "s")  # pandas cannot hold every stray date
     return str(moment).replace("T", " ").removesuffix(" 00:00:00")
 
 

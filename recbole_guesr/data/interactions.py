@@ -1,5 +1,6 @@
 """What a data set is in memory, wherever it came from."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,6 +13,14 @@ class Histories(NamedTuple):
 
     items: NDArray
     offsets: NDArray
+
+    @classmethod
+    def of_pairs(cls, users: NDArray, items: NDArray, n_users: int, n_items: int) -> "Histories":
+        """Each user's distinct items, by number. The counts include number 0, whose pairs are left out."""
+        pairs = np.unique((users * n_items + items)[(users > 0) & (items > 0)])
+        return cls(
+            (pairs % n_items).astype(np.int32), np.searchsorted(pairs, np.arange(n_users + 1) * n_items)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +64,10 @@ class Catalogue:
     ids: list[str]
     titles: list[str]
     categories: list[tuple[str, ...]]
+
+    def at(self, places: Collection[int]) -> "Catalogue":
+        """The items at these places, counted from 0."""
+        return Catalogue(*([each[place] for place in places] for each in vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -210,9 +210,7 @@ class LoadedDataset(Dataset):
     def _remember(self, dropped: pd.DataFrame) -> None:
         """Keep what serving and the catalogue need of the ids of the rows that the filters dropped."""
         users, items = (self._numbers(dropped[field]) for field in (self.uid_field, self.iid_field))
-        pairs = np.unique((users * self.item_num + items)[(users > 0) & (items > 0)])
-        offsets = np.searchsorted(pairs, np.arange(self.user_num + 1) * self.item_num)
-        self.filtered_out = Histories((pairs % self.item_num).astype(np.int32), offsets)
+        self.filtered_out = Histories.of_pairs(users, items, self.user_num, self.item_num)
         if self._is_converted:
             self._dropped_items = frozenset(dropped[self.iid_field][items == 0].unique())
 

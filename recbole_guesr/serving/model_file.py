@@ -99,6 +99,25 @@ class ModelFile:
         if self.reranker and len(self.reranker.counts.rows) != len(self.item_ids) + 1:
             raise ValueError("its evidence does not fit its ids")
 
+    @classmethod
+    def of(cls, section: dict[str, Any], reranker: "Reranker | None", **checkpoint: Any) -> "ModelFile":
+        """From a section in the present format. `checkpoint` is the settings, config, weights and other."""
+        item_ids = json.loads(section["item_ids"])
+        added = _described(section)[0] if reranker and len(reranker.counts.rows) > len(item_ids) + 1 else []
+        return cls(
+            user_ids=json.loads(section["user_ids"]),
+            item_ids=item_ids + added,
+            n_with_rows=len(item_ids),
+            times=_array(section["history_times"]),
+            reranker=reranker,
+            histories=Histories(section["history_items"].numpy(), section["history_offsets"].numpy()),
+            trained=section["history_trained"].numpy(),
+            filtered_out=Histories(section["filtered_items"].numpy(), section["filtered_offsets"].numpy()),
+            model=section["model"],
+            section=section,
+            **checkpoint,
+        )
+
     @property
     def id_types(self) -> dict[str, str]:
         """The dtypes, by name, of the "user" and "item" columns of a DataFrame. {} for any other source."""
@@ -111,11 +130,14 @@ class ModelFile:
         ratings = _array(self.section["history_ratings"])
         return Interactions(self.user_ids, users, items.astype(np.int64), times, ratings)
 
-    def data(self) -> Data:
-        """The rows and the catalogue. Plain lists need neither, so they are unpacked only here."""
+    def catalogue(self) -> Catalogue:
+        """Plain lists do not need it, so it is unpacked only here."""
         ids = self.item_ids[: self.n_with_rows]
         added, titles, categories = _described(self.section) or ([], [""] * len(ids), [()] * len(ids))
-        return Data(self.rows(), Catalogue(ids + added, titles, list(map(tuple, categories))))
+        return Catalogue(ids + added, titles, list(map(tuple, categories)))
+
+    def data(self) -> Data:
+        return Data(self.rows(), self.catalogue())
 
 
 def _array(tensor: Tensor | None) -> np.ndarray | None:
@@ -135,28 +157,19 @@ def read_model_file(path: Path, mapped: bool = True) -> ModelFile:
             "going. `recbole-guesr train --resume=FOLDER` finishes a stopped run.",
             stacklevel=3,
         )
-    other, item_ids, reranker = checkpoint["other_parameter"], json.loads(section["item_ids"]), None
+    other, reranker = checkpoint["other_parameter"], None
     if other.get(EVIDENCE) is not None:
         with warnings.catch_warnings():  # importing scipy adds filters
             from recbole_guesr.evidence.stored import Reranker  # imports numba
 
         reranker = Reranker.from_stored(other[EVIDENCE])
-    added = _described(section)[0] if reranker and len(reranker.counts.rows) > len(item_ids) + 1 else []
-    return ModelFile(
-        user_ids=json.loads(section["user_ids"]),
-        item_ids=item_ids + added,
-        n_with_rows=len(item_ids),
-        times=_array(section["history_times"]),
-        reranker=reranker,
-        histories=Histories(section["history_items"].numpy(), section["history_offsets"].numpy()),
-        trained=section["history_trained"].numpy(),
-        filtered_out=Histories(section["filtered_items"].numpy(), section["filtered_offsets"].numpy()),
-        model=section["model"],
+    return ModelFile.of(
+        section,
+        reranker,
         settings=checkpoint["config"],
         config=checkpoint["config_state"],
         weights=checkpoint["state_dict"],
         other={key: value for key, value in other.items() if key not in (SECTION, EVIDENCE)},
-        section=section,
     )
 
 
