@@ -18,6 +18,7 @@ LAYERS = [
     {"loaders"},
     {"metrics"},
     {"host"},
+    {"server"},
     {"serving"},
     {"evidence"},
     {"graph", "sequence", "neighbours", "conversion"},

@@ -20,17 +20,24 @@ FEWEST_INDEXED = 1_000
 
 
 def load(
-    path: Paths, *, index: str = "exact", probes: int | None = None, model_class: type | str | None = None
+    path: Paths,
+    *,
+    index: str = "exact",
+    probes: int | None = None,
+    model_class: type | str | None = None,
+    mapped: bool = True,
 ) -> Recommender:
     """Open a .pth of GUESR or a KNN model, on the CPU. It needs no data set, and runs no code from the file.
 
     Args:
         path: the file. Of a folder's files, or of a list, the newest finished model is taken, and named on
-            stderr. Large arrays are mapped from the file, so replace it by renaming, never by overwriting.
+            stderr.
         index: "exact", or "approximate" for an index of GUESR's items, which is faster on a large
             catalogue and may miss items. A model with evidence warns, and is searched exactly.
         probes: the number of cells that the approximate index searches, 128 by default.
         model_class: your own subclass, or its import path, where the file was trained with one.
+        mapped: whether large arrays are mapped from the file, so that processes share them. The file must
+            then be replaced by renaming, never by overwriting. False reads them into memory.
 
     Raises:
         UserError: for a file that is damaged, of another kind, or from a newer release.
@@ -43,7 +50,7 @@ def load(
     chosen: Any = import_class(model_class) if isinstance(model_class, str) else model_class
     try:
         path = choose_file(path)
-        file = read_model_file(path)
+        file = read_model_file(path, mapped)
         _check_class(path, file, chosen)
         standard = None if file.model["family"] == "own" else _standard_scorer(file)
     except UserError:

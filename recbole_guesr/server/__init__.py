@@ -1,0 +1,1 @@
+"""Lists over HTTP. It needs the `serve` extra."""
