@@ -48,9 +48,6 @@ def migrated_section(checkpoint: dict[str, Any], section: dict[str, Any], path: 
         }
     items, offsets = section["history_items"], section["history_offsets"]
     added = {
-        # A run wrote its .resume first and its .json last.
-        "finished": path.with_suffix(".json").exists() or not path.with_suffix(".resume").exists(),
-        "saved_at": path.stat().st_mtime,
         "exclude_seen": settings.get("exclude_seen") is not False,
         "catalogue": None,
         "history_times": None,
@@ -58,4 +55,10 @@ def migrated_section(checkpoint: dict[str, Any], section: dict[str, Any], path: 
         "filtered_items": items[:0],
         "filtered_offsets": torch.zeros_like(offsets),
     }
-    return added | section | {"format_version": 2, "model": model}
+    return state_of_run(path) | added | section | {"format_version": 2, "model": model}
+
+
+def state_of_run(path: Path) -> dict[str, Any]:
+    """For a .pth that does not record these. A run writes its .resume first and its .json last."""
+    finished = path.with_suffix(".json").exists() or not path.with_suffix(".resume").exists()
+    return {"finished": finished, "saved_at": path.stat().st_mtime}

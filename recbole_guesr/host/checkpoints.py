@@ -20,8 +20,8 @@ from scipy import sparse
 
 from recbole_guesr import workers
 from recbole_guesr.errors import UserError
-from recbole_guesr.files import atomic_writer
 from recbole_guesr.host.patching import Overlay, substitute, wrap
+from recbole_guesr.serving.saving import StoredConfig, save_checkpoint
 
 
 def install() -> None:
@@ -62,16 +62,6 @@ def load_checkpoint(path: str | Path) -> Any:
         ) from error
 
 
-def save_checkpoint(state: dict[str, Any], path: str | Path) -> None:
-    """`torch.save`, whole or not at all, in the one pickle protocol that loads weights-only."""
-    with atomic_writer(path) as file:
-        try:
-            torch.save(state, file)
-        except RuntimeError as error:
-            # torch fails again while it closes the archive, which hides a full disk or a Ctrl-C.
-            raise (error.__context__ or error) from None
-
-
 def _keep_on_cpu_if_gpu_is_missing(storage: Any, location: str) -> Any:
     """RecBole loads with no `map_location`. torch asks this just before its own CUDA loader, at 20."""
     return storage if is_missing_gpu(location) else None
@@ -87,7 +77,7 @@ def _data_classes() -> list[Any]:
     numbers = [type(np.dtype(code)) for code in "?bhilqBHILQefd"]
     rebuilders = [np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]]
     matrices = [sparse.csr_matrix, sparse.csc_matrix, sparse.coo_matrix, np.ndarray, np.matrix]
-    return [np.dtype, *enums, *numbers, *rebuilders, *matrices]
+    return [StoredConfig, np.dtype, *enums, *numbers, *rebuilders, *matrices]
 
 
 def _validate_the_only_epoch(original: Callable[..., None], trainer: Any, *args: Any, **kwargs: Any) -> None:

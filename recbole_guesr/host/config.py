@@ -79,6 +79,8 @@ class Config(configurator.Config):
     table_settings: dict[str, Any] | None = None
     reading: dict[str, Any] | None = None
     """How the user's table was read, so that an update reads the next one alike."""
+    rows_digest: str | None = None
+    """A hash of the data set as it was read, for a checkpoint that does not hold its rows."""
     last_trained_part = TRAIN
     """In a checkpoint, the last part of the rows that its model has learned from."""
 

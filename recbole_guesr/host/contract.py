@@ -2,7 +2,8 @@
 
 - `settings_class`, its keys (see `settings.base`), which join those of its bases;
 - `trainer_class` and `train_loader_class`, in place of those that RecBole would choose;
-- `predicts_ratings = True`, if `predict` can give a rating.
+- `predicts_ratings = True`, if `predict` can give a rating;
+- `only_counts = True`, if it is one of the rules that serving counts afresh from a file's rows.
 """
 
 from pathlib import Path

@@ -34,7 +34,24 @@ def find_data(config: Config) -> tuple[Path, str]:
     unpacked; failing that, the data set is downloaded if its folder is missing or empty.
     """
     folder, name = Path(config["data_path"]), config["dataset"]
-    if config["benchmark_filename"] or (folder / f"{name}.inter").is_file():
+    if config["benchmark_filename"]:
+        return folder, name
+    if found := find_unzipped(folder, name):
+        return found
+    for stem, place in product(file_names(name), (folder.parent, folder)):
+        if (archive := place / f"{stem}.zip").is_file():
+            getLogger().info("Unpacking %s into %s", archive, folder)
+            with _scratch(folder, name, f"unpack {archive}") as scratch:
+                _unpack(archive, scratch, folder, name)
+            return folder, name
+    if not any(folder.glob("[!.]*")):
+        _download(config, folder, name)
+    return folder, name
+
+
+def find_unzipped(folder: Path, name: str) -> tuple[Path, str] | None:
+    """As `find_data`, but that it writes nothing and fetches nothing."""
+    if (folder / f"{name}.inter").is_file():
         return folder, name
     names = file_names(name)
     # An archive may wrap its files in a folder, and unzipping may add another.
@@ -44,19 +61,8 @@ def find_data(config: Config) -> tuple[Path, str]:
         for n in range(3)
         for inner in product(names, repeat=n)
     ]
-    for stem in names:
-        for place in places:
-            if (place / f"{stem}.inter").is_file():
-                return place, stem
-        for archive in (folder.parent / f"{stem}.zip", folder / f"{stem}.zip"):
-            if archive.is_file():
-                getLogger().info("Unpacking %s into %s", archive, folder)
-                with _scratch(folder, name, f"unpack {archive}") as scratch:
-                    _unpack(archive, scratch, folder, name)
-                return folder, name
-    if not any(folder.glob("[!.]*")):
-        _download(config, folder, name)
-    return folder, name
+    found = ((place, stem) for stem in names for place in places if (place / f"{stem}.inter").is_file())
+    return next(found, None)
 
 
 def expected_files(folder: Path, name: str) -> str:

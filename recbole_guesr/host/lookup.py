@@ -16,7 +16,7 @@ from recbole_guesr.settings.imports import import_class
 
 Original = Callable[..., Any]
 Adapter = Callable[[type, Any], type]
-_stock = {"model": recbole.utils.utils.get_model, "trainer": recbole.utils.utils.get_trainer}
+stock_model, _stock_trainer = recbole.utils.utils.get_model, recbole.utils.utils.get_trainer
 _shipped: dict[str, str] = {}
 _adapters: dict[str, Adapter] = {}
 # The latest class that was passed under each name. A checkpoint holds that name, and no code.
@@ -89,9 +89,7 @@ def stored_name(name: str, own: bool, variants: Sequence[str]) -> ModelName:
 
 def trainer_for(model_class: Any) -> type:
     """The trainer that the model declares, or else RecBole's for it."""
-    return contract_of(model_class).trainer_class or _stock["trainer"](
-        model_class.type, stock_name(model_class)
-    )
+    return contract_of(model_class).trainer_class or _stock_trainer(model_class.type, stock_name(model_class))
 
 
 @cache
@@ -109,7 +107,7 @@ def _named(name: str) -> type:
     if name in _shipped:
         return resolve_name(_shipped[name])
     try:
-        return _stock["model"](name)
+        return stock_model(name)
     except (ValueError, AttributeError, ImportError) as error:
         if name in model_names():
             raise UserError(f"RecBole cannot load {name}: {error}.") from error

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from functools import cache
 from pkgutil import resolve_name
+from typing import Any
 
+from recbole.config import Config
 from recbole.model.sequential_recommender import GRU4Rec, SASRec
 from recbole.trainer import Trainer
 
@@ -12,6 +14,7 @@ from recbole_guesr.host import checkpoints, config, evaluation, libraries, looku
 from recbole_guesr.host.contract import contract_of, follows_protocols
 from recbole_guesr.loaders import preparation
 from recbole_guesr.models.finishing import FinishingTrainer
+from recbole_guesr.models.standalone import KeepsRows, Standalone, rows_digest, stands_alone
 
 # Imported on demand, so that `register` loads neither numba nor faiss.
 MODELS = {
@@ -47,17 +50,29 @@ def register() -> None:
     for patches in (libraries, config, checkpoints, evaluation, metrics, stock_models, tuning):
         patches.install()
     lookup.install_models(MODELS, adapt, finishing)
-    lookup.install_data(preparation.create_dataset, preparation.choose_loader, preparation.create_samplers)
+    lookup.install_data(_create_dataset, preparation.choose_loader, preparation.create_samplers)
 
 
 def adapt(model_class: type, variants: Sequence[str]) -> type:
-    """The class that runs: with the evidence ranker and with one-pass training, where it asks for them."""
+    """The class that runs: with the evidence ranker and with one-pass training, where it asks for them.
+
+    Whoever runs a class with a part of ours, its file stands alone.
+    """
     others = [name for name in variants if name not in _EVIDENCE_VARIANTS]
     if not contract_of(model_class).train_loader_class and (others or hasattr(model_class, "packed_states")):
         model_class = _one_pass(model_class)
     if "evidence" in variants and not issubclass(model_class, evidence := resolve_name(_WITH_EVIDENCE)):
-        return _derived(model_class, evidence, model_class)
-    return model_class
+        model_class = _derived(model_class, evidence, model_class)
+    has_ours = any(base.__module__.startswith("recbole_guesr.") for base in model_class.__mro__)
+    return standing_alone(model_class) if has_ours else model_class
+
+
+@cache
+def standing_alone(model_class: type) -> type:
+    """The same model, whose file also holds the ids and the rows where those are all that it reads."""
+    if issubclass(model_class, Standalone) or not follows_protocols(model_class):
+        return model_class
+    return _derived(model_class, KeepsRows, model_class)
 
 
 def finishing(model_class: type, trainer_class: type) -> type:
@@ -69,6 +84,13 @@ def finishing(model_class: type, trainer_class: type) -> type:
         if trainer_class is Trainer
         else _derived(trainer_class, FinishingTrainer, trainer_class)
     )
+
+
+def _create_dataset(original: Any, config: Config) -> Any:
+    """A checkpoint that holds no rows can at least tell whether it is given the same ones again."""
+    dataset = preparation.create_dataset(original, config)
+    config.rows_digest = None if stands_alone(config.model_class, dataset) else rows_digest(dataset)
+    return dataset
 
 
 def _one_pass(model_class: type) -> type:

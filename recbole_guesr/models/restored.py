@@ -1,82 +1,150 @@
-"""A user's own class, built again from the rows and weights in a model file."""
+"""Any RecBole model, built again from the settings and weights in a file, and asked as evaluation asks it."""
 
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from recbole.data import utils as data_utils
+from recbole.config import Config
 from recbole.data.interaction import Interaction
+from recbole.data.transform import construct_transform
 from recbole.utils import ModelType
-from torch import Tensor
+from torch import Tensor, nn
 
-from recbole_guesr.conversion.source import Table
-from recbole_guesr.data.interactions import Data
-from recbole_guesr.data.queries import Queries
+from recbole_guesr.data.queries import Queries, concatenated_ranges
 from recbole_guesr.errors import UserError
-from recbole_guesr.evidence.stored import Reranker
-from recbole_guesr.host.config import build_config
+from recbole_guesr.loaders.ranking import SCORES_PER_BLOCK
 from recbole_guesr.models.packed import PackedBase
-from recbole_guesr.models.registry import register
+from recbole_guesr.models.stored import stored_config, stored_dataset
+from recbole_guesr.serving.model_file import ModelFile
 
-# The file's rows are read and filtered already, and they are scored on the CPU.
-_NOT_RESTORED = (
-    *("val_interval", "user_inter_num_interval", "item_inter_num_interval", "rm_dup_inter", "load_col"),
-    *("benchmark_filename", "eval_args", "protocol", "metrics", "valid_metric", "data_path", "local_rank"),
-    "train_neg_sample_args",
-    "valid_from",
-    "test_from",
-    "fold",
-)
+
+def from_rows(file: ModelFile, model_class: type | None) -> "Restored":
+    """The model in a file that stands alone. `model_class` is a user's own class, or else None."""
+    if file.model.get("needs_data"):
+        raise UserError(f"{file.settings['model']} reads its data set, so only its first file can recommend.")
+    config = stored_config(file.config, model_class)
+    dataset = stored_dataset(config, file, file.model.get("n_users"), file.model.get("n_items"))
+    return Restored(config, dataset, file.weights, file.other)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw as a run with this seed does, and leave the caller's random streams as they were."""
+    streams = random.getstate(), np.random.get_state()  # noqa: NPY002 (RecBole draws from it)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        random.setstate(streams[0])
+        np.random.set_state(streams[1])  # noqa: NPY002
 
 
 class Restored:
-    """`trained` says which rows of `data`, by user and then time, the model was trained on."""
+    """`dataset` is the model's training data set, from which many models derive a matrix.
+
+    Attributes:
+        reads_histories: whether a score follows from a history. Otherwise it follows from the user's number.
+        asks_with_vectors: whether the scores follow from `queries` and `item_vectors`.
+        item_vectors: [items, d]; None for a model that has no item table.
+    """
 
     def __init__(
-        self,
-        model_class: type,
-        settings: dict[str, Any],
-        weights: dict[str, Tensor],
-        other: dict[str, Any],
-        data: Data,
-        trained: np.ndarray,
+        self, config: Config, dataset: Any, weights: dict[str, Tensor], other: dict[str, Any]
     ) -> None:
-        register()
-        given = {key: value for key, value in settings.items() if key not in _NOT_RESTORED}
-        given |= {"model": model_class, "dataset": Table(settings["dataset"], data, {}), "use_gpu": False}
-        # The rows keep their order, and serving adds the evidence.
-        given |= {"protocol": "loo", "evidence": False}
-        config = build_config(given | {"attribute_field": settings["attribute_field"] and "auto"})
-        dataset = data_utils.create_dataset(config).build()[0].trained_on(trained)
-        numbered = dataset.interactions.user_ids, dataset.catalogue.ids[: dataset.item_num - 1]
-        if numbered != (data.interactions.user_ids, data.catalogue.ids[: dataset.item_num - 1]):
-            raise UserError("This file numbers its ids as RecBole does. Open it with load_data_and_model.")
-        with torch.random.fork_rng(devices=[]):
-            self.model = config.model_class(config, dataset)
+        # Some models print as they are built, and the lists go to stdout.
+        with seeded(config["seed"]), redirect_stdout(sys.stderr):
+            self.model = model = config.model_class(config, dataset)
         try:
-            self.model.load_state_dict(weights)
+            model.load_state_dict(weights)
         except RuntimeError as error:
-            raise UserError(f"The file's weights do not fit {model_class.__name__}: {error}") from error
-        self.model.load_other_parameter(other)
-        self.model.eval()
-        self.max_length = config["MAX_ITEM_LIST_LENGTH"] or 1
+            raise WeightsDoNotFit(f"The file's weights do not fit {config['model']}: {error}") from error
+        model.load_other_parameter(other)
+        model.eval()
+        self.config, self.dataset, self.transform = config, dataset, construct_transform(config)
+        self.n_users, self.n_items = dataset.user_num, dataset.item_num
+        self.reads_histories = model.type == ModelType.SEQUENTIAL
+        self.asks_with_vectors = isinstance(model, PackedBase) and model.scores_by_queries
+        self.item_vectors = _item_vectors(model, self.n_items)
 
     @torch.no_grad()
-    def scores(self, queries: Queries, reranker: Reranker | None) -> Tensor:
-        """The model's own scores, as its `reranker` takes them where it has one. -> [n, items]."""
-        users, sequences, lengths = map(torch.from_numpy, (queries.users, *queries.padded(self.max_length)))
-        model, batch = self.model, {self.model.USER_ID: users}
-        if model.type == ModelType.SEQUENTIAL:
-            padded = torch.nn.functional.pad(sequences, (0, self.max_length - sequences.shape[1]))
-            batch |= {model.ITEM_SEQ: padded, model.ITEM_SEQ_LEN: lengths}
-        elif not users.all():
-            raise UserError(f"{type(model).__name__} scores known users only, and no new history.")
-        if reranker and isinstance(model, PackedBase) and model.scores_by_queries:
-            return torch.from_numpy(reranker.base_by_vectors(model.queries(Interaction(batch))))
-        scores = model.full_sort_predict(Interaction(batch)).view(len(users), -1)
-        return torch.from_numpy(reranker.base_by_scores(scores)) if reranker else scores
+    def scores(self, queries: Queries) -> Tensor:
+        """No history is empty. -> [n, items]."""
+        blocks = torch.arange(len(queries)).split(max(SCORES_PER_BLOCK // self.n_items, 1))
+        return torch.cat([self._scores(self._batch(queries[rows.numpy()])).float() for rows in blocks])
 
-    def item_vectors(self) -> Tensor:
-        if not isinstance(self.model, PackedBase):
-            raise UserError(f"{type(self.model).__name__} has no item vectors.")
-        return self.model.item_vectors()
+    @torch.no_grad()
+    def queries(self, queries: Queries) -> Tensor:
+        """The vectors that a packed model asks with. -> [interests, n, d]."""
+        return self.model.queries(self._batch(queries))
+
+    def _scores(self, batch: Interaction) -> Tensor:
+        try:
+            return self.model.full_sort_predict(batch).reshape(len(batch), -1)
+        except NotImplementedError:
+            items, scores = self.dataset.get_item_feature(), []
+            for pairs in torch.arange(len(batch) * self.n_items).split(self.config["eval_batch_size"]):
+                asked = {name: batch[name][pairs // self.n_items] for name in batch}
+                offered = {name: items[name][pairs % self.n_items] for name in items}
+                scores.append(self.model.predict(Interaction(asked | offered)).flatten())
+            return torch.cat(scores).view(len(batch), -1)
+
+    def _batch(self, queries: Queries) -> Interaction:
+        columns = {self.dataset.uid_field: torch.from_numpy(queries.users)}
+        if not self.reads_histories:
+            return self.dataset.join(Interaction(columns))
+        return self.transform(self.dataset, self.dataset.join(Interaction(columns | self._lists(queries))))
+
+    def _lists(self, queries: Queries) -> dict[str, Tensor]:
+        """RecBole's padded lists, and a blank target.
+
+        An item that is not one of the user's rows gets each column's highest number, so the latest time.
+        """
+        starts, counts = self._offsets[queries.users], np.diff(queries.offsets)
+        rows, stops = concatenated_ranges(starts, counts), self._offsets[queries.users + 1].repeat(counts)
+        stored = self.dataset.rows[self.dataset.iid_field].numpy().take(rows, mode="clip")
+        rows[(rows >= stops) | (stored != queries.items)] = -1
+        items, lengths = self._padded(queries)
+        places = self._padded(replace(queries, items=rows))[0]
+        lists = {self.config["ITEM_LIST_LENGTH_FIELD"]: lengths}
+        for name, filler in self._fillers.items():
+            cells = self.dataset.rows[name][places]
+            cells[places < 0] = filler
+            cells[items == 0] = 0
+            lists[name + self.config["LIST_SUFFIX"]] = items if name == self.dataset.iid_field else cells
+            lists[name] = torch.zeros_like(cells[:, 0])
+        return lists
+
+    def _padded(self, queries: Queries) -> tuple[Tensor, Tensor]:
+        width = self.config["MAX_ITEM_LIST_LENGTH"]
+        cells, lengths = map(torch.from_numpy, queries.padded(width))
+        return nn.functional.pad(cells, (0, width - cells.shape[1])), lengths
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        return self.dataset.rows[self.dataset.uid_field].numpy().searchsorted(np.arange(self.n_users + 1))
+
+    @cached_property
+    def _fillers(self) -> dict[str, Any]:
+        rows = self.dataset.rows
+        names = [name for name in rows if name != self.dataset.uid_field]
+        return {name: rows[name].amax(0) if rows[name].is_floating_point() else 0 for name in names}
+
+
+class WeightsDoNotFit(UserError):
+    """The class, or the data set, is not the one that was trained."""
+
+
+def _item_vectors(model: Any, n_items: int) -> Tensor | None:
+    if isinstance(model, PackedBase):
+        return model.item_vectors().detach()
+    table = getattr(getattr(model, "item_embedding", None), "weight", ())
+    return table[:n_items].detach() if isinstance(table, Tensor) and len(table) >= n_items else None

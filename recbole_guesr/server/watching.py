@@ -10,7 +10,7 @@ from threading import Event, Thread
 from typing import NamedTuple
 
 from recbole_guesr.errors import UserError
-from recbole_guesr.serving.model_file import choose_file
+from recbole_guesr.serving.choosing import choose_file
 from recbole_guesr.serving.recommender import Recommender
 
 SECONDS_BETWEEN_LOOKS = 0.25

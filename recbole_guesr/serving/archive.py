@@ -1,7 +1,7 @@
 """Read a torch file without RecBole, with its large tensors mapped from disk.
 
 `torch.load` would need RecBole's classes on a list that the whole process shares. Here no name in the file
-is ever imported: each is answered by a stand-in below, or refused.
+is ever imported: each is answered by a stand-in, and calling an unexpected one is refused.
 """
 
 import mmap
@@ -12,7 +12,7 @@ from collections import OrderedDict
 from io import BytesIO
 from pathlib import Path
 from shutil import copyfileobj
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NoReturn
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -20,6 +20,7 @@ import torch
 from torch import Tensor
 
 from recbole_guesr.errors import UserError
+from recbole_guesr.serving.stand_ins import StandIn
 
 SMALLEST_MAPPED = 1 << 16  # bytes
 _STORAGES = {
@@ -27,20 +28,12 @@ _STORAGES = {
     for name in ("Double", "Float", "Half", "BFloat16", "Long", "Int", "Short", "Bool")
 } | {"torch.CharStorage": torch.int8, "torch.ByteStorage": torch.uint8}
 _ENUM = re.compile(r"recbole\.utils\.enum_type\.\w+")
-_UNUSED = re.compile(
-    r"recbole\.config\.configurator\.Config|scipy\.sparse\.\w+\.\w+_matrix"
-    r"|numpy\.(dtype|ndarray|matrix|_?core\.multiarray\._reconstruct)"
+# The objects in checkpoints. RecBole's models with side features also pickle a layer, with its whole dataset.
+_EXPECTED = re.compile(
+    r"recbole\.(config|data|model)\.[\w.]+|recbole_guesr\.serving\.saving\.StoredConfig"
+    r"|scipy\.sparse\.\w+\.\w+_matrix|numpy\.(dtype|core\.multiarray\._reconstruct)"
+    r"|torch\.nn\.modules\.[\w.]+|logging\.getLogger|collections\.(Counter|defaultdict)"
 )
-
-
-class StandIn:
-    """Takes the place of an object, and keeps what that would have been made from."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
 
 
 def read_archive(path: Path, verify: bool = True, mapped: bool = True) -> Any:
@@ -73,28 +66,33 @@ class _Reader(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         """What it gives is new or immutable, since a pickle can set attributes on it."""
-        full = f"{module}.{name}"
-        if _UNUSED.fullmatch(full):
-            return type(name, (StandIn,), {})
+        full = f"{module}.{name}".replace("numpy._core.", "numpy.core.")
         if _ENUM.fullmatch(full):
             return lambda value: value
         known = _STORAGES | {
             "collections.OrderedDict": OrderedDict,
             "__builtin__.set": set,
             "_codecs.encode": lambda text, _encoding: text.encode("latin1"),
-            "numpy._core.multiarray.scalar": lambda kind, data: np.frombuffer(data, kind.arguments[0]).item(),
+            "builtins.set": set,
+            "numpy.core.multiarray.scalar": lambda kind, data: np.frombuffer(data, kind.arguments[0]).item(),
             "torch.device": lambda *parts: ":".join(map(str, parts)),
             "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
             "torch._utils._rebuild_tensor_v2": lambda flat, start, shape, strides, *_: Tensor.as_strided(
                 flat, shape, strides, start
             ),
         }
-        if full not in known:
+        if full in known:
+            return known[full]
+
+        def refuse(*_: Any, **__: Any) -> NoReturn:
             raise UserError(
                 f"{self.path} is not a model file of this release: it holds objects that could run code, so "
                 "it was not opened. Use a file that `recbole-guesr train` saved."
             )
-        return known[full]
+
+        # A Config of RecBole's own names the model's class, which may be anyone's.
+        members = {} if _EXPECTED.fullmatch(full) else {"__new__": refuse}
+        return type(name, (StandIn,), members | {"__module__": module})
 
     def persistent_load(self, storage: Any) -> Tensor:
         """A flat tensor. It lies uncompressed after a zip header, whose last two fields add to its length."""

@@ -1,13 +1,9 @@
-"""The section of a checkpoint that stands alone: writing it, choosing a file, and reading it back."""
+"""The section of a checkpoint that stands alone: writing it, and reading it back."""
 
 import json
-import sys
 import warnings
 import zlib
-from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +14,9 @@ from torch import Tensor
 from recbole_guesr.data.interactions import Catalogue, Data, Histories, Interactions
 from recbole_guesr.errors import UserError
 from recbole_guesr.migration import migrated, migrated_section
-from recbole_guesr.serving.archive import StandIn, read_archive
+from recbole_guesr.serving.archive import read_archive
+from recbole_guesr.serving.stand_ins import StandIn, revived
+from recbole_guesr.settings.literals import plain
 
 if TYPE_CHECKING:
     from recbole_guesr.evidence.stored import Reranker
@@ -26,13 +24,10 @@ if TYPE_CHECKING:
 SECTION, EVIDENCE = "model_file", "evidence"
 # docs/serving.md describes the format. To raise this, add a step to `migrated_section`.
 FORMAT_VERSION = 2
-_SERVED = "Files of GUESR, UserKNN, KMeansCF, PCAGAKM and GACF can recommend."
+# The values of RecBole's ModelType.CONTEXT and ModelType.DECISIONTREE, and of EvaluatorType.VALUE.
+_OF_ROWS, _BY_VALUE = (3, 6), 2
 
-Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
-
-
-class _NotServed(UserError):
-    """A whole file of another kind."""
+Checkpoint = Section = dict[str, Any]
 
 
 def data_entries(data: Data, n_items: int, trained: np.ndarray, filtered_out: Histories) -> dict[str, Any]:
@@ -150,7 +145,13 @@ def _described(section: dict[str, Any]) -> Any:
 
 
 def read_model_file(path: Path, mapped: bool = True) -> ModelFile:
-    checkpoint, section = _open(path, verify=True, mapped=mapped)
+    checkpoint, section = read_checkpoint(path, mapped=mapped)
+    if section is None:
+        raise UserError(f"{path} holds no ids or rows. Open it with its data set: load(path, dataset=...).")
+    return model_file_of(path, checkpoint, section)
+
+
+def model_file_of(path: Path, checkpoint: Checkpoint, section: Section) -> ModelFile:
     if not section["finished"]:
         warnings.warn(
             f"{path} is the best model so far of a run that had not finished: it was stopped, or is still "
@@ -169,56 +170,42 @@ def read_model_file(path: Path, mapped: bool = True) -> ModelFile:
         settings=checkpoint["config"],
         config=checkpoint["config_state"],
         weights=checkpoint["state_dict"],
-        other={key: value for key, value in other.items() if key not in (SECTION, EVIDENCE)},
+        other=other_parameters(checkpoint),
     )
 
 
-def choose_file(given: Paths) -> Path:
-    """One file stands for itself. Of a folder's files, or of several, the newest finished one is taken."""
-    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | dict)
-    names: list[Any] = list(given) if several else [given]  # type: ignore[arg-type]
-    if not names or not all(isinstance(name, str | PathLike) for name in names):
-        raise UserError(f"path={given!r:.80}: it should be a file, a folder, or several of them.")
-    paths = list(map(Path, names))
-    if len(paths) == 1 and not paths[0].is_dir():
-        return paths[0]
-    files = [file for path in paths for file in (path.glob("[!.]*.pth") if path.is_dir() else [path])]
-    reasons: list[str] = []
-    for file in sorted(files, key=_age):
-        try:
-            if _open(file)[1]["finished"]:
-                print(f"Using {file}, the newest finished model.", *reasons, sep="\n", file=sys.stderr)
-                return file
-            reasons.append(f"Passed over {file}: its run has not finished. Name it alone to use it anyway.")
-        except _NotServed:
-            reasons.append(f"Passed over {file}: it cannot recommend. {_SERVED}")
-    raise UserError("\n".join([f"There is no finished model in {', '.join(map(str, paths))}.", *reasons]))
+class NotServed(UserError):
+    """A whole file that gives no lists."""
 
 
-def _age(path: Path) -> tuple[float, float]:
-    """Copying changes a file's own time, so the time in it comes first."""
-    modified = saved = path.stat().st_mtime if path.exists() else np.inf
-    with suppress(UserError):
-        saved = _open(path)[1]["saved_at"]
-    return -saved, -modified
-
-
-def _open(path: Path, verify: bool = False, mapped: bool = True) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The checkpoint, with its settings as a plain dict, and its section in the present format."""
+def read_checkpoint(
+    path: Path, verify: bool = True, mapped: bool = True
+) -> tuple[Checkpoint, Section | None]:
+    """The checkpoint, with its settings as a plain dict; and its section, if any, in the present format."""
     checkpoint = read_archive(path, verify, mapped)
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("config"), StandIn):
-        raise _NotServed(f"{path} is not a model file: `recbole-guesr train` did not save it. {_SERVED}")
-    checkpoint["config_state"] = checkpoint["config"].state
-    settings = checkpoint["config"] = migrated(checkpoint["config"].state["final_config_dict"])
-    section = (checkpoint.get("other_parameter") or {}).get(SECTION)
-    if section is None:
-        raise _NotServed(
-            f"{path} is a checkpoint of {settings['model']}, with no ids or histories. {_SERVED} "
-            "RecBole's load_data_and_model opens this one, with its data set."
+        raise NotServed(f"{path} is not a model file: neither `recbole-guesr train` nor RecBole saved it.")
+    stored = checkpoint["config"].state
+    checkpoint["config_state"] = state = plain(revived(stored))
+    if "model_class" in stored:  # only RecBole itself saves that
+        state["own_class"] = not stored["model_class"].__module__.startswith("recbole.model.")
+    checkpoint["config"] = settings = migrated(state["final_config_dict"])
+    checkpoint["other_parameter"] = checkpoint.get("other_parameter") or {}
+    section = checkpoint["other_parameter"].get(SECTION)
+    if section is None and (settings["MODEL_TYPE"] in _OF_ROWS or settings["eval_type"] == _BY_VALUE):
+        raise NotServed(
+            f"{path} cannot recommend: its {settings['model']} predicts a given row's label or rating, and "
+            "does not rank items. RecBole's load_data_and_model opens it."
         )
-    if section["format_version"] > FORMAT_VERSION:
+    if section is not None and section["format_version"] > FORMAT_VERSION:
         raise UserError(
             f"{path} is a newer model file, of format version {section['format_version']}; this release "
             f"reads up to version {FORMAT_VERSION}. Upgrade recbole-guesr."
         )
-    return checkpoint, migrated_section(checkpoint, section, path)
+    return checkpoint, section and migrated_section(checkpoint, section, path)
+
+
+def other_parameters(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Those that are the model's own."""
+    other = checkpoint["other_parameter"]
+    return revived({key: value for key, value in other.items() if key not in (SECTION, EVIDENCE)})

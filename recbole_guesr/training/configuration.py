@@ -13,7 +13,7 @@ from recbole_guesr.host import lookup
 from recbole_guesr.host.config import build_config, parsed, read_settings_file, with_table
 from recbole_guesr.host.contract import contract_of
 from recbole_guesr.loaders.reading import has_ratings
-from recbole_guesr.models.registry import register
+from recbole_guesr.models.registry import register, standing_alone
 from recbole_guesr.settings.layers import variant_names
 from recbole_guesr.settings.literals import plain
 from recbole_guesr.training.checks import check_config, check_given
@@ -43,6 +43,7 @@ def configure(given: dict[str, Any]) -> Config:
     if chooses and config["protocol"] in ("loo", "auto") and not config["evidence"] and has_ratings(config):
         config = _build(given | {"protocol": "ratings"})
     check_config(config, given)
+    config.model_class = standing_alone(config.model_class)
     return config
 
 

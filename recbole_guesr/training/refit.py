@@ -8,13 +8,13 @@ from recbole_guesr.data.splits import TEST, UNUSED, VALID
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.contract import follows_protocols
 from recbole_guesr.loaders.datasets import RowDataset
-from recbole_guesr.models.standalone import Standalone
+from recbole_guesr.models.standalone import KeepsRows
 from recbole_guesr.training.trainer import recording_trainer
 
 
 def check_refit(config: Config) -> None:
     """Refitting needs the raw rows, which RecBole's own dataset classes do not keep."""
-    ready_split = config["benchmark_filename"] and not issubclass(config.model_class, Standalone)
+    ready_split = config["benchmark_filename"] and issubclass(config.model_class, KeepsRows)
     if ready_split or not follows_protocols(config.model_class):
         where = " with benchmark_filename" if ready_split else ""
         raise UserError(f"{config['model']} cannot be refitted{where}. Leave out --refit.")

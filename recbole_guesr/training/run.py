@@ -13,7 +13,7 @@ from recbole.utils import init_seed
 from recbole_guesr import workers
 from recbole_guesr.files import make_folder
 from recbole_guesr.host.config import with_table
-from recbole_guesr.models.standalone import Standalone, mark_finished
+from recbole_guesr.models.standalone import mark_finished, stands_alone
 from recbole_guesr.training.record import Loaders, Record, make_record, write_record
 from recbole_guesr.training.trainer import RecordingTrainer, recording_trainer
 from recbole_guesr.training.yardsticks import measure_beside
@@ -60,7 +60,7 @@ def run(
     finally:
         trainer.tensorboard.close()
     record = make_record(config, loaders, trainer, test_result, beside) | {"setup_seconds": setup_seconds}
-    if final and workers.rank() == 0 and isinstance(trainer.model, Standalone):
+    if final and workers.rank() == 0 and stands_alone(config.model_class, train_data._dataset):
         mark_finished(trainer.saved_model_file)
     write_record(record)
     return Run(record, trainer, loaders)

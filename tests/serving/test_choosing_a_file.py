@@ -14,7 +14,7 @@ FORMAT_1 = Path(__file__).with_name("format-1")
 def test_the_newest_model_is_chosen_whenever_it_was_copied(sequences, capsys):
     write_dataset(rows_of(sequences))
     older, newer = (train("UserKNN", "shop", rank_neighbours=count)["checkpoint"] for count in (3, 4))
-    stock = train("Pop", "shop")["checkpoint"]
+    stock = train("LR", "shop", epochs=1, threshold={"rating": 4})["checkpoint"]
     Path("server").mkdir()
     copies = [shutil.copy(newer, "server/a.pth"), shutil.copy(older, "server/b.pth")]
     for place in ("server", copies, Path("saved").glob("*.pth")):
@@ -25,6 +25,11 @@ def test_the_newest_model_is_chosen_whenever_it_was_copied(sequences, capsys):
         assert capsys.readouterr().err.startswith(
             f"Using {newer}, the newest finished model.\nPassed over {stock}"
         )
+    popular = train("Pop", "shop")["checkpoint"]
+    assert load("saved").settings["model"] == "Pop"
+    assert f"Using {popular}" in (said := capsys.readouterr().err)
+    assert "also files of UserKNN" in said
+    assert load("saved", model_class="UserKNN").settings["rank_neighbours"] == 4
     Path("server/c.pth").write_bytes(Path(newer).read_bytes()[:-100])
     with pytest.raises(UserError, match=r"c\.pth is truncated"):
         load("server")

@@ -66,12 +66,6 @@ def test_a_missing_file_is_named():
         load("nowhere.pth")
 
 
-def test_a_stock_models_file_says_which_models_can_recommend(sequences):
-    write_dataset(rows_of(sequences))
-    with pytest.raises(UserError, match=r"checkpoint of Pop, .* GUESR, UserKNN"):
-        load(train("Pop", "shop")["checkpoint"])
-
-
 UNCHANGED = """
 import os, pickle, random, sys, warnings, numpy, pandas, torch, recbole_guesr
 def state():

@@ -1,10 +1,8 @@
 """The rules that only count, and that a model has to beat."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -12,16 +10,12 @@ from recbole.model.abstract_recommender import GeneralRecommender
 from recbole.utils import InputType, ModelType
 from torch import Tensor
 
-from recbole_guesr.data.interactions import Interactions
-from recbole_guesr.data.queries import Queries
 from recbole_guesr.data.splits import TRAIN
 from recbole_guesr.errors import UserError
-from recbole_guesr.evidence import baselines
+from recbole_guesr.evidence.baselines import PCTMSettings
 from recbole_guesr.loaders.datasets import RowDataset, queries_in
 from recbole_guesr.models.weightless import WeightlessTrainer
-from recbole_guesr.settings.base import read_settings
-
-Rule = Callable[[Queries], np.ndarray]
+from recbole_guesr.serving.counting_scorer import Rule, make_rule
 
 
 class Counting(GeneralRecommender):
@@ -31,15 +25,15 @@ class Counting(GeneralRecommender):
     input_type = InputType.POINTWISE
     trainer_class = WeightlessTrainer
     other_parameter_name = ("trained",)
+    only_counts = True
+    rule_name: ClassVar[str]
 
     def __init__(self, config: Config, dataset: RowDataset) -> None:
         if not isinstance(dataset, RowDataset):
             raise UserError(f"{config['model']} needs one row per interaction.")
         super().__init__(config, dataset)
         self.split_rows, self.trained = dataset.split_rows, torch.from_numpy(dataset.parts == TRAIN)
-
-    def make_rule(self, rows: Interactions) -> Rule:
-        raise NotImplementedError
+        self.settings = config.final_config_dict
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         scores = self._rule(queries_in(interaction, self.USER_ID, self.split_rows))
@@ -54,32 +48,24 @@ class Counting(GeneralRecommender):
 
     @cached_property
     def _rule(self) -> Rule:
-        return self.make_rule(self.split_rows.rows[self.trained.cpu().numpy()])
+        rows = self.split_rows.rows[self.trained.cpu().numpy()]
+        return make_rule(self.rule_name, rows, self.n_items - 1, self.settings)
 
 
 class RecentPop(Counting):
     """What is popular now: each item's rows, decayed by their age."""
 
-    def make_rule(self, rows: Interactions) -> Rule:
-        popularity = baselines.recent_popularity(rows, self.n_items - 1)
-        return lambda queries: np.tile(popularity, (len(queries), 1))
+    rule_name = "RecentPop"
 
 
 class OwnItems(Counting):
     """A user's own items again, and then what is popular now."""
 
-    def make_rule(self, rows: Interactions) -> Rule:
-        return baselines.OwnItems(rows, self.n_items - 1).scores
+    rule_name = "OwnItems"
 
 
 class PCTM(Counting):
     """Smoothed transition counts, pooled over a history (Petrov et al., RecSys 2026)."""
 
-    settings_class: ClassVar[Any] = baselines.PCTMSettings
-
-    def __init__(self, config: Config, dataset: RowDataset) -> None:
-        super().__init__(config, dataset)
-        self.settings = read_settings(baselines.PCTMSettings, config)
-
-    def make_rule(self, rows: Interactions) -> Rule:
-        return baselines.PCTM(rows, self.n_items - 1, self.settings).scores
+    rule_name = "PCTM"
+    settings_class: ClassVar[Any] = PCTMSettings

@@ -19,11 +19,11 @@ class Pop(pop.Pop):
 
     def __init__(self, config: Config, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self.counts_batches = is_stock(config)
-        if not self.counts_batches:
+        self.only_counts = not is_stock(config)
+        if self.only_counts:
             counts = torch.bincount(dataset.inter_feat[self.ITEM_ID], minlength=self.n_items)
             self.item_cnt = counts[:, None].to(self.device)
             self.max_cnt = self.item_cnt.amax(0)
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
-        return super().calculate_loss(interaction) if self.counts_batches else self.fake_loss.sum() * 0
+        return self.fake_loss.sum() * 0 if self.only_counts else super().calculate_loss(interaction)
