@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from recbole_guesr.data.clock import end_of, read_time, show_time, unit_of
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.errors import UserError
 from recbole_guesr.serving.ids import IdMap, as_texts, by_query, check_keys, listing, named_histories
+from recbole_guesr.serving.lister import has_history
 from recbole_guesr.serving.model_file import ModelFile
 from recbole_guesr.serving.notices import Notice
 
@@ -53,12 +54,12 @@ class Asking:
     def new(self, history: Any, at: Moment | None, notices: list[Notice]) -> tuple[list[str], Queries]:
         """The histories' names and queries."""
         texts = named_histories(history, self._items.floats)
-        histories = self._numbered(list(texts.values()), notices)
-        if empty := [name for name, known in zip(texts, histories, strict=True) if not len(known)]:
+        queries = Queries.new(self._numbered(list(texts.values()), notices))
+        if empty := [*compress(texts, ~has_history(self._file, queries))]:
             which = "The history" if len(texts) == 1 else f"History {listing(empty)}"
             message = f"{which} has no known item, so it gets what is popular now."
             notices.append(Notice(message, "empty_histories", empty))
-        return list(texts), self._timed(Queries.new(histories), at)
+        return list(texts), self._timed(queries, at)
 
     def _sessions(self, names: list[str], history: Any, notices: list[Notice]) -> list[list[str]]:
         if (each := by_query(history, "history", ordered=True, floats=self._items.floats)) is not None:
@@ -76,11 +77,7 @@ class Asking:
 
     def _numbered(self, histories: list[list[str]], notices: list[Notice]) -> list[NDArray]:
         self._items.note_unknown(chain(*histories), "a history", notices)
-        numbered = [self._items.known(items) for items in histories]
-        if self._file.reranker:  # it has counted no row of the items that it hides
-            blank = self._file.reranker.hidden.items
-            numbered = [items[:0] if blank[items].all() else items for items in numbered]
-        return numbered
+        return [self._items.known(items) for items in histories]
 
     def _timed(self, queries: Queries, at: Moment | None) -> Queries:
         times, moment = self._file.times, self.end

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from recbole_guesr.data.clock import end_of
@@ -21,6 +22,15 @@ if TYPE_CHECKING:
 
 # Below this many scores, screening saves less time than loading numba takes.
 FEWEST_SCREENED = 1 << 27
+
+
+def has_history(file: ModelFile, queries: Queries) -> NDArray:
+    """Which queries a model can score. Items with no counted row and no text say nothing of someone new."""
+    if not file.reranker or queries.users.all():
+        return queries.offsets[1:] > queries.offsets[:-1]
+    owners = queries.owners()
+    telling = (queries.users[owners] > 0) | ~file.reranker.hidden.items[queries.items]
+    return np.bincount(owners[telling], minlength=len(queries)) > 0
 
 
 class Lister:
@@ -70,7 +80,7 @@ class Lister:
         return partial(rank_exactly, self.scorer.scores, self.n_items)
 
     def _or_popular(self, search: Search, queries: Queries, rules: Filter, k: int) -> Lists:
-        has_items = queries.offsets[1:] > queries.offsets[:-1]
+        has_items = has_history(self.file, queries)
         if has_items.all():
             return search(queries, rules, k)
         lists = rank_exactly(lambda part: self.popular.repeat(len(part), 1), self.n_items, queries, rules, k)

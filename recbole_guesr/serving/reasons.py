@@ -20,7 +20,7 @@ from recbole_guesr.evidence.past import RECENT_ROWS
 from recbole_guesr.ranking import Lists
 from recbole_guesr.serving.descriptions import Descriptions
 from recbole_guesr.serving.facts import Facts
-from recbole_guesr.serving.lister import Lister
+from recbole_guesr.serving.lister import Lister, has_history
 
 if TYPE_CHECKING:
     from recbole_guesr.evidence.stored import Reranker
@@ -67,7 +67,7 @@ class Reasons:
         """A reason for each filled place, list after list."""
         filled = lists.scores.numpy() > -np.inf
         listed, words = lists.items.numpy() * filled, np.empty(filled.shape, object)
-        is_empty = np.diff(queries.offsets) == 0
+        is_empty = ~has_history(self._lister.file, queries)
         for row in np.flatnonzero(is_empty):
             words[row] = [self._facts.popular(item) or NEXT_POPULAR for item in listed[row]]
         rest, step = np.flatnonzero(~is_empty & filled.any(axis=1)), min(QUERIES_AT_ONCE, self._at_once)

@@ -195,7 +195,11 @@ def test_a_tested_model_serves_the_period_after_all_its_rows(monkeypatch):
     assert [model.recommend("u1", 1, at=at)["score"][0] for at in (None, "2025-01-01")] == [0, 1]
     assert items(model.recommend("u1", allow=["late"])) == ["late"]
     with pytest.warns(UserWarning, match="no known item"):
-        assert items(model.recommend(history=["late"], allow=["late", "i0"])) == ["i0", "late"]
+        lists = [
+            model.recommend(history=["late"], allow=["late", "i0"], exclude_seen=each)
+            for each in (False, True)
+        ]
+    assert list(map(items, lists)) == [["i0", "late"], ["i0"]]
 
 
 def test_no_cut_or_missing_part_of_the_evidence_is_served(served):
