@@ -64,6 +64,8 @@ def read_table(table: PathOrFrame, items: PathOrFrame | None = None, **options: 
         "items": None if items is None else _outline(described.layout),
         "withheld": sorted(rows.unwanted.difference(ids)),
         "id_types": _id_types(rows),
+        "underscores_are_spaces": "category" in described.cells
+        and not any("_" in cell for cell in described.cells["category"].values),
     }
     return Data(interactions, catalogue, reports | {"reading": reading})
 

@@ -42,7 +42,7 @@ def pulls(reranker: Reranker, sources: NDArray, listed: NDArray) -> dict[str, ND
     counts, n = reranker.counts, len(sources)
     alone = reranker._asked(Queries(np.zeros(n, np.int64), sources, np.arange(n + 1)))
     inputs = np.concatenate(counts.inputs(alone, counts.past(alone), reranker._renumbered(listed)), axis=1)
-    lacking = len(KINDS["network"])  # the first inputs, which are not counted
+    lacking = len(INPUTS) - inputs.shape[1]  # the model's own, which stand first
     return {kind: inputs[:, np.subtract(_PLACES[kind], lacking)].sum(axis=1) for kind in ("graph", "text")}
 
 

@@ -29,7 +29,11 @@ class Descriptions:
 
     @cached_property
     def categories(self) -> list[tuple[str, ...]]:
-        return [(), *self._catalogue.categories[: len(self._file.item_ids)]]
+        """As the user's table spelled them, where that is known."""
+        categories = [(), *self._catalogue.categories[: len(self._file.item_ids)]]
+        if not (self._file.config.get("reading") or {}).get("underscores_are_spaces"):
+            return categories
+        return [tuple(name.replace("_", " ") for name in names) for names in categories]
 
     @cached_property
     def members(self) -> dict[str, NDArray]:
