@@ -12,6 +12,7 @@ _ADDED_TO_GUESR = {
     "earliness_weight": 0.0,
     "eval_step": 1,
     "evidence": False,
+    "lookahead_weight": 0.0,
 }
 
 

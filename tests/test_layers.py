@@ -13,6 +13,7 @@ LAYERS = [
     {"cli"},
     {"tuning"},
     {"comparison"},
+    {"updating"},
     {"training"},
     {"models"},
     {"loaders"},
@@ -52,9 +53,13 @@ def test_code_imports_only_from_layers_below_its_own():
         and name.split(".")[1] != part_of(path)
         and DEPTH[name.split(".")[1]] <= DEPTH[part_of(path)]
     ]
-    # `load` imports these two only for a file whose model must be built again by RecBole.
-    rebuilding = ["recbole_guesr.models.restored.from_rows", "recbole_guesr.training.reopening.reopen"]
-    assert sorted(upward) == [("loading.py", name) for name in rebuilding]
+    # `load` imports two only for a file whose model must be built again by RecBole, and `Recommender.update`
+    # imports its work when it is called.
+    assert sorted(upward) == [
+        ("loading.py", "recbole_guesr.models.restored.from_rows"),
+        ("loading.py", "recbole_guesr.training.reopening.reopen"),
+        ("recommender.py", "recbole_guesr.updating.update.updated"),
+    ]
 
 
 def test_array_code_does_not_import_recbole():

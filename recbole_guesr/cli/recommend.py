@@ -6,7 +6,8 @@ import shutil
 import sys
 import warnings
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -79,9 +80,7 @@ def run(options: Namespace) -> None:
     if options.output and options.output.suffix.lower() not in WRITERS:
         raise UserError(f"--output={options.output}: its name should end in {', '.join(WRITERS)}.")
     for_a_person = not options.output and sys.stdout.isatty()
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    with printed_warnings():
         model = load(
             options.paths, **_given(options, "index", "probes", "model_class", "dataset", "data_path")
         )
@@ -100,6 +99,15 @@ def run(options: Namespace) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):  # the reader has had enough, as `head` does
             raise UserError(f"The output is incomplete: {error.strerror}.") from error
+
+
+@contextmanager
+def printed_warnings() -> Iterator[None]:
+    """Each as one plain line on stderr."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        yield
 
 
 def _check(options: Namespace) -> None:

@@ -115,7 +115,10 @@ def load_columns(
                 raise source.not_text() from error
             raise type(error)(f"{source}: {error}") from error
         coded = [role for role in layout.columns if role != "time"] + ["fails"] * bool(options.where)
-        rows, cells, time_batches = _coded(_batches(source, table, layout, options), coded)
+        # A later table may lack the header whose names the condition uses.
+        named = earlier if earlier and layout.names is None and layout.width == earlier.width else layout
+        condition = Condition(source, named, options) if options.where else None
+        rows, cells, time_batches = _coded(_batches(source, table, layout, options, condition), coded)
     fails = cells.pop("fails").rows_with(["yes"]) if options.where else np.zeros(len(rows), bool)
     blank = np.logical_and.reduce([column.rows_with([""]) for column in cells.values()])
     if time_batches and blank.any():
@@ -172,10 +175,9 @@ def _joined(batches: list[str], kept: NDArray) -> NDArray:
 
 
 def _batches(
-    source: Source, table: Table, layout: Layout, options: TableOptions
+    source: Source, table: Table, layout: Layout, options: TableOptions, condition: Condition | None
 ) -> Iterator[tuple[NDArray, Batch]]:
     """Some rows' numbers and the cells of each role. Under a condition, "fails" marks those that fail it."""
-    condition = Condition(source, layout, options) if options.where else None
     wanted = {position for places in layout.columns.values() for position in places}
     positions = sorted(wanted.union(condition.positions if condition else ()))
     start = layout.skipped + 1

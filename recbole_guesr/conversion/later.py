@@ -4,8 +4,11 @@ A night's export may be one row long, which leaves little to guess from.
 """
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+import pandas as pd
 
 from recbole_guesr.conversion.catalogue import build_catalogue
 from recbole_guesr.conversion.columns import Column, Columns
@@ -22,8 +25,10 @@ from recbole_guesr.conversion.reading import (
     summarise,
 )
 from recbole_guesr.conversion.roles import Layout
-from recbole_guesr.data.interactions import Catalogue, Data
+from recbole_guesr.data.interactions import Catalogue, Data, Interactions
 from recbole_guesr.errors import UserError
+
+_PADDED = re.compile(r"0\d+")
 
 
 @dataclass
@@ -54,7 +59,10 @@ class LaterTables:
         self._own_condition = "where" in options
 
     def rows(self, table: PathOrFrame, *, beside_items: bool) -> Data | None:
-        """None if it has none. The options for titles and categories go to an item table, if there is one."""
+        """None if it has none. The options for titles and categories go to an item table, if there is one.
+
+        Where the rows describe their items, the latest do. That is the same however the rows are batched.
+        """
         self._refuse_a_period()
         given = replace(self._given, title_column=None, category_column=None) if beside_items else self._given
         if given.where:
@@ -73,7 +81,8 @@ class LaterTables:
             raise UserError(f"{error} {advice}") from error
         interactions, report = as_interactions(rows, given, self.known["user"], self.known["item"])
         self.timed, self.unwanted = "time" in rows.layout.columns, rows.unwanted
-        return Data(interactions, self._catalogue(rows.cells["item"].values, rows, report))
+        latest = _latest(rows, interactions)
+        return Data(interactions, self._catalogue(rows.cells["item"].values, latest, report))
 
     def items(self, table: PathOrFrame) -> Catalogue | None:
         """None if it has none."""
@@ -106,21 +115,33 @@ class LaterTables:
                 )
 
     def _with_known_ids(self, table: Columns) -> Columns:
-        """A column of few ids may have passed for one of numbers, where the whole column did not."""
         cells = dict(table.cells)
         for role in [role for role in self.known if role in cells]:
             known, (ids, codes) = self.known[role], cells[role]
-            widths = {len(each) for each in known if each.isdecimal()}
-            width = widths.pop() if len(widths) == 1 else 0
-            ids = [
-                each if each in known or each.removesuffix(".0") not in known else each[:-2] for each in ids
-            ]
-            cells[role] = Column.of(ids, codes)
-            shortened = [
-                each for each in ids if each not in known and each.isdecimal() and each.zfill(width) in known
-            ]
-            problem = (
-                f"seems to have lost leading zeros: the model's have {width} digits. Keep the ids as text"
-            )
-            table.refuse(role, cells[role].rows_with(shortened), problem)
+            cells[role] = Column.of([as_known(each, known) for each in ids], codes)
+            shortened = cells[role].rows_with(_without_their_zeros(cells[role].values, known))
+            problem = "seems to have lost leading zeros, which the model's ids have. Export the ids as text"
+            table.refuse(role, shortened, problem)
         return replace(table, cells=cells)
+
+
+def as_known(text: str, known: Container[str]) -> str:
+    """501 and 501.0 are one id. Which spelling a table yields depends on the other ids in its column."""
+    whole = text.removesuffix(".0")
+    spellings = (text, whole, f"{whole}.0") if whole.lstrip("-").isdecimal() else ()
+    return next((each for each in spellings if each in known), text)
+
+
+def _without_their_zeros(ids: list[str], known: set[str]) -> list[str]:
+    """A spreadsheet makes 7 of 007. Where the table still has a padded id, 7 is an id of its own."""
+    if any(map(_PADDED.fullmatch, ids)):
+        return []
+    widths = {len(each) for each in known if each.isdecimal()}
+    width = widths.pop() if len(widths) == 1 else 0
+    return [each for each in ids if each not in known and each.isdecimal() and each.zfill(width) in known]
+
+
+def _latest(table: Columns, rows: Interactions) -> Columns:
+    """The cells of each item's rows at its last time."""
+    is_last = rows.times == pd.Series(rows.times).groupby(rows.items).transform("max").to_numpy()
+    return replace(table, cells={role: column.at(is_last) for role, column in table.cells.items()})

@@ -3,8 +3,9 @@
 import secrets
 import warnings
 import zipfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from enum import Enum
 from pathlib import Path
 from pickle import UnpicklingError
@@ -22,6 +23,8 @@ from recbole_guesr import workers
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.patching import Overlay, substitute, wrap
 from recbole_guesr.serving.saving import StoredConfig, save_checkpoint
+
+_writes_events = ContextVar("writes_events", default=True)
 
 
 def install() -> None:
@@ -88,10 +91,20 @@ def _validate_the_only_epoch(original: Callable[..., None], trainer: Any, *args:
 
 def _one_event_writer(original: Callable[..., Any], logger: Any) -> Any:
     """Only the first worker writes TensorBoard events, and a run goes on where none can be written."""
-    if workers.rank() == 0:
+    if workers.rank() == 0 and _writes_events.get():
         with suppress(OSError):
             return original(logger)
     return _NoEventWriter()
+
+
+@contextmanager
+def without_events() -> Iterator[None]:
+    """A trainer that is made in this block leaves no TensorBoard folder behind."""
+    token = _writes_events.set(False)
+    try:
+        yield
+    finally:
+        _writes_events.reset(token)
 
 
 class _NoEventWriter:

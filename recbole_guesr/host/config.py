@@ -108,7 +108,7 @@ class Config(configurator.Config):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A model trained on a GPU that this machine lacks runs on its CPU."""
-        self.__dict__.update(state, final_config_dict=migrated(state["final_config_dict"]))
+        self.__dict__.update(state, final_config_dict=dict(migrated(state["final_config_dict"])))
         self["model"] = lookup.stored_name(
             self["model"], self.own_class, variant_names(self.final_config_dict)
         )

@@ -5,6 +5,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,8 @@ def recommender_of(
 ) -> Recommender:
     """For a file in memory. `model_class` is a user's own class, and `probes` asks for an index."""
     scorer = scorer or _standard_scorer(file) or _restored_scorer(file, model_class, None)
-    return Recommender(file, scorer, _approximate(file, scorer, probes) if probes else None)
+    reopen = partial(recommender_of, model_class=model_class, probes=probes)
+    return Recommender(file, scorer, _approximate(file, scorer, probes) if probes else None, reopen)
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Recommendations from a model file, in the user's own ids."""
 
 from collections import ChainMap
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from copy import deepcopy
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,6 +22,7 @@ from recbole_guesr.serving.lister import Lister
 from recbole_guesr.serving.model_file import ModelFile
 from recbole_guesr.serving.notices import Notice, Warn, report
 from recbole_guesr.serving.rules import RuleReader
+from recbole_guesr.serving.saving import write_model_file
 from recbole_guesr.serving.search import Scorer, Search
 from recbole_guesr.serving.tabulator import Request, Tabulator, joined
 
@@ -36,7 +39,14 @@ class Recommender:
         settings: the settings that it was trained with.
     """
 
-    def __init__(self, file: ModelFile, scorer: Scorer, approximate: Search | None = None) -> None:
+    def __init__(
+        self,
+        file: ModelFile,
+        scorer: Scorer,
+        approximate: Search | None,
+        reopen: Callable[[ModelFile], "Recommender"],
+    ) -> None:
+        self._reopen = reopen
         self.exclude_seen: bool = file.section["exclude_seen"]
         self.settings: dict[str, Any] = deepcopy(file.settings)
         self._users = IdMap("user", file.user_ids, file.id_types.get("user"))
@@ -152,6 +162,32 @@ class Recommender:
         queries = Queries.new(list(self._items.required(names)[:, None]))
         report(notices, warn)
         return joined(self._tabulator.tables(self._lister.similar, queries, request))
+
+    def update(
+        self,
+        rows: pd.DataFrame | str | PathLike[str] | None = None,
+        items: pd.DataFrame | str | PathLike[str] | None = None,
+        *,
+        epochs: int = 0,
+        forget: Ids | None = None,
+        **options: Any,
+    ) -> "Recommender":
+        """A new model that has taken in new rows and items. This one, and its file, stay as they are.
+
+        Args:
+            rows: a DataFrame or a file of interactions. Those that the model already has are skipped.
+            items: a DataFrame or a file with the titles or categories of new or changed items.
+            epochs: how long to go on training. With 0, only histories, the catalogue and counts change.
+            forget: the users to remove, with their histories and vectors.
+            options: those of `convert`, over the ones that the model's own table was read with.
+        """
+        from recbole_guesr.updating.update import updated  # imports DuckDB and numba
+
+        return self._reopen(updated(self._file, rows, items, epochs=epochs, forget=forget, **options).file)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to `path`, whole or not at all. That may be the file that it was loaded from."""
+        write_model_file(self._file, Path(path))
 
     def graph_neighbours(self, items: Ids, k: int = 10) -> pd.DataFrame:
         """The `k` strongest edges of each of `items` in GUESR's item graph, with their weights as scores.
