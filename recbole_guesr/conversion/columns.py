@@ -151,8 +151,8 @@ def _unfit_rows(cells: dict[str, Column], layout: Layout, fails: NDArray) -> dic
 
 
 def _as_ids(column: Column) -> Column:
-    """pandas writes 501 as 501.0 once its column has a gap."""
-    if all(map(re.compile(r"(-?\d+\.0)?").fullmatch, column.values)):
+    """pandas writes 501 as 501.0 once its column has a gap, or with a decimal comma as 501,0."""
+    if all(map(re.compile(r"(-?\d+[.,]0)?").fullmatch, column.values)):
         return Column.of([value[:-2] for value in column.values], column.codes)
     return column
 

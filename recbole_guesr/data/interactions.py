@@ -43,7 +43,7 @@ class Interactions:
     def __len__(self) -> int:
         return len(self.users)
 
-    def __getitem__(self, rows: NDArray) -> "Interactions":
+    def __getitem__(self, rows: NDArray | slice) -> "Interactions":
         ratings = None if self.ratings is None else self.ratings[rows]
         return replace(
             self, users=self.users[rows], items=self.items[rows], times=self.times[rows], ratings=ratings

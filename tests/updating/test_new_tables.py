@@ -102,6 +102,11 @@ def test_an_id_without_zeros_is_its_own_beside_a_padded_one(orders):
     assert [item for _, item, _ in added(orders, text)] == ["7", "007"]
 
 
+def test_a_decimal_comma_makes_no_new_user():
+    model = trained(frame(*[(user[1:], item, time) for user, item, _, time in ROWS]))
+    assert added(model, f"user;item;time\n1,0;i1;{LAST}\n") == [("1", "i1", LAST)]
+
+
 def test_a_whole_number_is_one_id_with_or_without_its_point():
     model = trained(frame(*[(user[1:], item, time) for user, item, _, time in ROWS]))
     model = model.update(frame(("99.0", "i1", LAST), ("ann", "i1", LAST), ("1.0", "i1", LAST)))
