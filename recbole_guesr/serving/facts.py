@@ -70,7 +70,7 @@ class Facts:
         if categories < LIKE_CATEGORIES or not shared:
             return None
         rarest = min(reversed(shared), key=lambda each: len(described.members[category_key(each)]))
-        return f"is in {rarest}, like {self.name(other)}"
+        return f"is in {rarest.replace('_', ' ')}, like {self.name(other)}"
 
     def _rows(self, item: int) -> tuple[NDArray, NDArray]:
         rows = slice(self._offsets[item], self._offsets[item + 1])

@@ -31,6 +31,8 @@ NEXT_POPULAR = "comes next by popularity"
 LATEST_TRIED, LATEST_TRIED_BLIND = 3, 10
 # In the units of a ranker's score, and in standard deviations of a model's own scores.
 LEAST_FALL, HIGH = 0.02, 1.5
+# An item of the history that matters less than this share of popularity's lift is never named in its place.
+SHARE_OF_TREND = 0.25
 SCORES_AT_ONCE, QUERIES_AT_ONCE, WORDED_AT_MOST = 1 << 22, 32, 3
 
 
@@ -117,7 +119,11 @@ class Reasons:
 
 
 def _reason(facts: Facts, trial: Trial) -> str:
-    """Popularity gives way to an item of the history that matters more."""
+    """To be named in place of popularity, an item of the history must make up its lead over the rest.
+
+    Lifts are measured from the query's other candidates, most of which the history brought. So one kind of
+    evidence against popularity would understate the history.
+    """
     item, lifts = trial.item, trial.lifts
     popular = facts.popular(item) if "trend" in lifts or trial.unmoved else None
     others = [other for other in trial.falls if other != item][:WORDED_AT_MOST]
@@ -127,10 +133,9 @@ def _reason(facts: Facts, trial: Trial) -> str:
         "text": (others, [facts.like]),
         "network": ([leaned_on] if leaned_on else [], [facts.often_with, facts.like, facts.ever_with]),
     }
-    bar = 0.0
+    trend = lifts.get("trend", 0) if popular else 0
+    bar = max(trend - sum(lift for kind, lift in lifts.items() if kind != "trend"), SHARE_OF_TREND * trend)
     for kind in lifts:
-        if kind == "trend" and popular:
-            bar = lifts[kind]
         if (kind == "own" or (kind == "network" and leaned_on == item)) and trial.falls.get(item, 0) > bar:
             return HAD
         for other, claim in product(*claims.get(kind, ([], []))):
