@@ -7,6 +7,7 @@ reason comes first.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from recbole_guesr.evidence.stored import Reranker
 
 HAD, WHOLE, FILLER = "had it before", "fits the history as a whole", "fills the list"
-NEXT_POPULAR = "comes next by popularity"
+BY_POPULARITY = "is chosen by popularity"
 # How many of a history's latest items are tried, with evidence to point at others and without.
 LATEST_TRIED, LATEST_TRIED_BLIND = 3, 10
 # In the units of a ranker's score, and in standard deviations of a model's own scores.
@@ -48,7 +49,6 @@ class Trial(NamedTuple):
         high: whether the model's own score for it stands out.
         falls: how far its score falls without an item of the history, for those that matter, furthest first.
         leaned_on: the one of those that the model's own score needs most, or 0.
-        unmoved: whether the model seems not to read histories at all.
     """
 
     item: int
@@ -57,7 +57,6 @@ class Trial(NamedTuple):
     lifts: Lifts
     falls: dict[int, float]
     leaned_on: int
-    unmoved: bool
 
 
 class Reasons:
@@ -69,16 +68,28 @@ class Reasons:
         """A reason for each filled place, list after list."""
         filled = lists.scores.numpy() > -np.inf
         listed, words = lists.items.numpy() * filled, np.empty(filled.shape, object)
-        is_empty = ~has_history(self._lister.file, queries)
-        for row in np.flatnonzero(is_empty):
-            words[row] = [self._facts.popular(item) or NEXT_POPULAR for item in listed[row]]
-        rest, step = np.flatnonzero(~is_empty & filled.any(axis=1)), min(QUERIES_AT_ONCE, self._at_once)
+        by_popularity = ~has_history(self._lister.file, queries) | self._same_for_all
+        for row in np.flatnonzero(by_popularity):
+            words[row] = [self._facts.popular(item) or BY_POPULARITY for item in listed[row]]
+        rest, step = np.flatnonzero(~by_popularity & filled.any(axis=1)), min(QUERIES_AT_ONCE, self._at_once)
         for start in range(0, len(rest), step):
             rows = rest[start : start + step]
             trials = self._trials(self._lister.reranker(exclude_seen), queries[rows], listed[rows])
             for row, each in zip(rows, trials, strict=True):
                 words[row, : len(each)] = [_reason(self._facts, trial) for trial in each]
         return words[filled].tolist()
+
+    @cached_property
+    def _same_for_all(self) -> bool:
+        """Whether two unlike histories get the same scores, as from a model that counts popularity."""
+        file = self._lister.file
+        if file.reranker:
+            return False
+        commonest = np.bincount(file.histories.items[file.trained]).argmax()
+        one, other = self._lister.scorer.scores(
+            Queries.new([np.array([commonest]), _another(commonest)[None]])
+        )
+        return one.equal(other)
 
     def _trials(
         self, reranker: "Reranker | None", queries: Queries, listed: NDArray
@@ -92,18 +103,18 @@ class Reasons:
         all_falls = scores[:, owners] - self._without(
             reranker, queries, owners, np.concatenate(suspects), listed
         )
+        if not reranker:  # a model's own scores may be in any unit
+            all_falls[0] /= _spread(finite(base))[owners]
         for row, tried in enumerate(suspects):
             (final, own), had = all_falls[:, owners == row], set(histories[row].tolist())
             own[final <= LEAST_FALL] = 0
             leaned_on = np.where(own.max(axis=0) > LEAST_FALL, np.take(tried, own.argmax(axis=0)), 0).tolist()
-            trials, unmoved = [], not final.any()
+            trials = []
             for place, item in enumerate(listed[row][listed[row] > 0].tolist()):
                 ranked = sorted(zip(final[:, place].tolist(), tried, strict=True), reverse=True)
                 falls = {other: fall for fall, other in ranked if fall > LEAST_FALL}
                 high = scores[1, row, place] > HIGH
-                trials.append(
-                    Trial(item, item in had, high, lifts[row][place], falls, leaned_on[place], unmoved)
-                )
+                trials.append(Trial(item, item in had, high, lifts[row][place], falls, leaned_on[place]))
             yield trials
 
     def _without(
@@ -125,7 +136,7 @@ def _reason(facts: Facts, trial: Trial) -> str:
     evidence against popularity would understate the history.
     """
     item, lifts = trial.item, trial.lifts
-    popular = facts.popular(item) if "trend" in lifts or trial.unmoved else None
+    popular = facts.popular(item) if "trend" in lifts else None
     others = [other for other in trial.falls if other != item][:WORDED_AT_MOST]
     leaned_on = trial.leaned_on if trial.high else 0
     claims = {
@@ -151,10 +162,14 @@ def _reason(facts: Facts, trial: Trial) -> str:
 def _scores(reranker: "Reranker | None", queries: Queries, base: NDArray, listed: NDArray) -> NDArray:
     """The listed items' scores as lists give them, and the model's own as standard scores. -> [2, n, k]."""
     known = finite(base)
-    mean, spread = known[:, 1:].mean(axis=1, keepdims=True), known[:, 1:].std(axis=1, keepdims=True)
     own = np.take_along_axis(known, listed, axis=1)
     final = np.take_along_axis(reranker.scores(queries, base).numpy(), listed, axis=1) if reranker else own
-    return np.where(listed, [final, (own - mean) / np.where(spread > 0, spread, 1)], 0)
+    return np.where(listed, [final, (own - known[:, 1:].mean(axis=1, keepdims=True)) / _spread(known)], 0)
+
+
+def _spread(scores: NDArray) -> NDArray:
+    spread = scores[:, 1:].std(axis=1, keepdims=True)
+    return np.where(spread > 0, spread, 1)
 
 
 def _lifts(
@@ -195,8 +210,12 @@ def _removed(queries: Queries, gone: NDArray) -> Queries:
     owners = queries.owners()
     kept = queries.items != gone[owners]
     lone = (np.bincount(owners, kept) == 0)[owners]
-    items = np.where(lone, np.where(queries.items == 1, 2, 1), queries.items)
+    items = np.where(lone, _another(queries.items), queries.items)
     kept |= lone
     offsets = np.append(0, kept.cumsum())[queries.offsets]
     times = None if queries.times is None else queries.times[kept]
     return replace(queries, items=items[kept], offsets=offsets, times=times)
+
+
+def _another(items: NDArray | np.integer) -> NDArray:
+    return np.where(items == 1, 2, 1)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recbole_guesr import load
+from recbole_guesr import load, train
 from recbole_guesr.evidence.counts import KINDS
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.serving import reasons
@@ -14,7 +14,7 @@ NAMING = re.compile(
     r"(?:often follows|often goes with|is like|is in .*, like|.* had both it and|fits a history with) (.*)"
 )
 HISTORIES = [[20, 21, 90], [150, 33, 34, 35, 77], [60, 111, 60, 8]]
-MIXED = {"network": 0.3, "after latest": 0.5, "had": 0.5, "demand lately": 0.3, "title latest": 1.0}
+MIXED = {"network": 0.3, "after latest": 0.5, "had": 0.5, "demand lately": 0.7, "title latest": 1.0}
 
 
 def weighing(shop, weights):
@@ -126,7 +126,7 @@ def test_what_is_said_of_two_items_is_true_of_the_rows(shop):
 def test_someone_new_is_told_of_popularity_alone(shop):
     table = load(shop.path).recommend("nobody", k=50, explain=True, warn=lambda _: None)
     assert set(table["because"][:5]) == {"is popular now"}
-    assert set(table["because"][20:]) == {reasons.NEXT_POPULAR}
+    assert set(table["because"][20:]) == {reasons.BY_POPULARITY}
 
 
 def test_reasons_change_no_list_and_do_not_depend_on_the_batch(shop, monkeypatch):
@@ -136,3 +136,15 @@ def test_reasons_change_no_list_and_do_not_depend_on_the_batch(shop, monkeypatch
     assert np.all(table["because"].str.len() > 0)
     monkeypatch.setattr(reasons, "SCORES_AT_ONCE", 1)
     assert load(shop.path).recommend([3, 4, 5, 6], explain=True, **rules).equals(table)
+
+
+@pytest.mark.parametrize("name", ["Pop", "RecentPop"])
+def test_a_model_that_counts_popularity_claims_nothing_of_a_history(name, shop):
+    model = load(train(name, shop.rows, protocol="loo")["checkpoint"])
+    said = set(model.recommend([3, 4], k=40, explain=True)["because"])
+    assert said == {"is popular now", reasons.BY_POPULARITY}
+
+
+def test_a_model_that_reads_only_the_users_id_names_no_item(shop):
+    model = load(train("BPR", shop.rows, protocol="loo", epochs=1)["checkpoint"])
+    assert set(model.recommend(range(20), explain=True)["because"]) <= {reasons.WHOLE, reasons.FILLER}
