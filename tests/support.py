@@ -1,5 +1,6 @@
 """Small generated data sets, and shortcuts from settings to RecBole objects."""
 
+from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +80,17 @@ def shop_rows(users=150, items=120, visits=8, repeats=0.0, seed=0):
             had += [place, second]
             rows += [(f"u{user}", f"i{each}", time) for each in (place, second)]
     return pd.DataFrame(rows, columns=["user", "item", "time"])
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data

@@ -19,13 +19,13 @@ LAYERS = [
     {"loaders"},
     {"metrics"},
     {"host"},
-    {"server"},
+    {"server", "picture"},
     {"serving"},
     {"evidence"},
     {"graph", "sequence", "neighbours", "conversion"},
     {"data"},
     {"settings"},
-    {"cells", "compiled", "files", "migration", "ranking", "workers"},
+    {"cells", "compiled", "files", "migration", "pages", "ranking", "workers"},
     {"__version__", "errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

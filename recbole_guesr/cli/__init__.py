@@ -12,7 +12,7 @@ from recbole_guesr.errors import UserError
 
 # Each is a module here, with a one-line docstring, `add_arguments` and `run`. A command imports its work
 # when it runs, so `--help` needs no torch.
-COMMANDS = ("train", "compare", "tune", "exec", "convert", "recommend", "update", "serve")
+COMMANDS = ("train", "compare", "tune", "exec", "convert", "recommend", "update", "serve", "picture")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

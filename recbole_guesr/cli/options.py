@@ -58,12 +58,21 @@ def parse_settings(arguments: Sequence[str]) -> dict[str, str]:
 
 def add_load_options(parser: ArgumentParser) -> None:
     """Add the flags for the arguments of `load`."""
-    parser.add_argument("--model", dest="model_class", metavar="MODULE.CLASS", help="your own subclass")
+    parser.add_argument(
+        "--model",
+        dest="model_class",
+        metavar="MODEL",
+        help="your own class, as mymodel.MyModel; or the name of the model to take from a folder",
+    )
+    parser.add_argument(
+        "--dataset", help="for a file that holds no rows: its data set's name, folder or table"
+    )
+    parser.add_argument("--data_path", metavar="FOLDER", help="the folder that holds that data set")
     parser.add_argument("--index", choices=("exact", "approximate"), help="approximate may miss items")
     parser.add_argument("--probes", type=int, help="cells that the approximate index searches")
 
 
 def load_options(options: Namespace) -> dict[str, Any]:
     """The keyword arguments of `load` that were given."""
-    named = {name: getattr(options, name) for name in ("model_class", "index", "probes")}
-    return {name: value for name, value in named.items() if value is not None}
+    names = ("model_class", "dataset", "data_path", "index", "probes")
+    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}

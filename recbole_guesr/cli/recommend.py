@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from recbole_guesr.cli.options import add_load_options, load_options
 from recbole_guesr.errors import UserError
 
 _FILTERS = {
@@ -56,18 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--details", action="store_true", help="add each item's title and categories")
     parser.add_argument("--explain", action="store_true", help="add each item's strongest reason")
     parser.add_argument("--output", type=Path, metavar="FILE", help="a .csv, .parquet or .jsonl to write")
-    parser.add_argument(
-        "--model",
-        dest="model_class",
-        metavar="MODEL",
-        help="your own class, as mymodel.MyModel; or the name of the model to take from a folder",
-    )
-    parser.add_argument(
-        "--dataset", help="for a file that holds no rows: its data set's name, folder or table"
-    )
-    parser.add_argument("--data_path", metavar="FOLDER", help="the folder that holds that data set")
-    parser.add_argument("--index", choices=("exact", "approximate"), help="approximate may miss items")
-    parser.add_argument("--probes", type=int, help="cells that the approximate index searches")
+    add_load_options(parser)
     parser.epilog = """IDS are separated by commas. Quote an id that holds one: --users='"Lee, A",bo'."""
 
 
@@ -81,9 +71,7 @@ def run(options: Namespace) -> None:
         raise UserError(f"--output={options.output}: its name should end in {', '.join(WRITERS)}.")
     for_a_person = not options.output and sys.stdout.isatty()
     with printed_warnings():
-        model = load(
-            options.paths, **_given(options, "index", "probes", "model_class", "dataset", "data_path")
-        )
+        model = load(options.paths, **load_options(options))
         tables = _ask(model, options, details=options.details or for_a_person)
     if options.output:
         write_lists(tables, options.output)

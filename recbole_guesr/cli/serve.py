@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from recbole_guesr.cli.options import add_load_options, load_options
+from recbole_guesr.cli.recommend import printed_warnings
 from recbole_guesr.errors import UserError
 
 _EXTRA = ("fastapi", "fastapi_offline", "uvicorn")
@@ -30,4 +31,5 @@ def run(options: Namespace) -> None:
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("recbole_guesr.server").setLevel(logging.INFO)
-    serve(options.path, options.host, options.port, **load_options(options))
+    with printed_warnings():
+        serve(options.path, options.host, options.port, **load_options(options))

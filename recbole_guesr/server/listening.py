@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import socket
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.server.app import create_app
 from recbole_guesr.server.guard import HEADERS, TOKEN_VARIABLE, is_loopback
 from recbole_guesr.server.watching import Watcher
-from recbole_guesr.serving.loading import load
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +24,7 @@ def serve(path: Path, host: str, port: int, **loading: Any) -> None:
     # A busy port is told before the slow load. A client that comes meanwhile waits for its answer.
     with listen(host, port) as listener:
         gc.freeze()  # so that the collection after a swap need not walk the libraries
-        watcher = Watcher(path, partial(load, mapped=False, **loading))
+        watcher = Watcher(path, **loading)
         address = f"[{host}]" if ":" in host else host
         url = f"http://{address}:{listener.getsockname()[1]}"
         _log.info("Serving %s at %s, with its docs at %s/docs", watcher.served.path, url, url)

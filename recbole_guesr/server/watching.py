@@ -2,15 +2,16 @@
 
 import gc
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from threading import Event, Thread
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.serving.choosing import choose_file
+from recbole_guesr.serving.loading import load
 from recbole_guesr.serving.recommender import Recommender
 
 SECONDS_BETWEEN_LOOKS = 0.25
@@ -35,11 +36,11 @@ class Watcher:
         stale: whether the latest change to the files left nothing to load, so that an older model serves.
     """
 
-    def __init__(self, source: Path, load: Callable[[Path], Recommender]) -> None:
-        """`source` is a file or a folder. What `load` returns must not depend on the file any longer."""
-        self._source, self._load, self.stale = source, load, False
+    def __init__(self, source: Path, **loading: Any) -> None:
+        """`source` is a file or a folder, and `loading` is for `load`."""
+        self._source, self._loading, self.stale = source, loading, False
         self._tried = self._last_seen = self._stamps()
-        self.served = self._ready(choose_file(source), number=1)
+        self.served = self._ready(self._choose(), number=1)
 
     def look(self) -> None:
         """Load the files if they have changed, and have since stood still for one look."""
@@ -48,7 +49,7 @@ class Watcher:
             return
         self._tried = self._last_seen
         try:
-            path = choose_file(self._source)
+            path = self._choose()
             if (path, self._tried.get(path)) != (self.served.path, self.served.stamp):
                 self.served = self._ready(path, self.served.number + 1)
                 _log.info("Now serving %s, as model %d.", path, self.served.number)
@@ -87,8 +88,11 @@ class Watcher:
                     stamps[path] = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
         return stamps
 
+    def _choose(self) -> Path:
+        return choose_file(self._source, self._loading.get("model_class"))
+
     def _ready(self, path: Path, number: int) -> Served:
-        model = self._load(path)
+        model = load(path, mapped=False, **self._loading)  # the file may be overwritten at any moment
         _warm_up(model)
         return Served(model, path, self._tried.get(path), number)
 

@@ -24,7 +24,7 @@ def print_tables(tables: Iterable[pd.DataFrame], file: TextIO, width: int) -> No
 def _lines(table: pd.DataFrame, width: int) -> Iterable[str]:
     """Ids are never cut. A text with too little room beside them gets a line of its own below."""
     columns = {name: cells for name in table if any(cells := _cells(table[name])) or name not in _TEXTS}
-    widths = {name: max(map(_width, {name, *cells})) for name, cells in columns.items()}
+    widths = {name: max(map(width_of, {name, *cells})) for name, cells in columns.items()}
     texts = [name for name in _TEXTS if name in columns]
     room = width - sum(widths[name] + len(_GAP) for name in columns if name not in texts) + len(_GAP)
     below: list[str] = []
@@ -59,21 +59,21 @@ def _line(row: dict[str, str], widths: dict[str, int]) -> str:
     cells = []
     for name, width in widths.items():
         text = _cut(row[name], width)
-        padding = " " * (width - _width(text))
+        padding = " " * (width - width_of(text))
         cells.append(padding + text if name in _NUMBERS else text + padding)
     return _GAP.join(cells).rstrip()
 
 
 def _cut(text: str, width: int) -> str:
-    if _width(text) <= width:
+    if width_of(text) <= width:
         return text
     room, end = width - len(_CUT), 0
-    while (room := room - _width(text[end])) >= 0:
+    while (room := room - width_of(text[end])) >= 0:
         end += 1
     return text[:end] + _CUT
 
 
-def _width(text: str) -> int:
+def width_of(text: str) -> int:
     """In a terminal's cells: a Chinese character takes two, and an accent none."""
     if text.isascii():
         return len(text)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from recbole_guesr import workers
 from recbole_guesr.data.future import LIVE, NEW
 from recbole_guesr.data.splits import TEST, VALID
@@ -9,19 +11,19 @@ from recbole_guesr.loaders.ranking import RankingDataLoader
 from recbole_guesr.ranking import Filter
 
 Results = dict[str, dict[str, float]]
+MOST_QUICK_SCORES = 50_000_000  # queries times items
 
 
 def measure_beside(trainer: Any, test_data: Any) -> dict[str, Results]:
-    """The record's "kinds" under `future`, and its "baselines" on a user's own table.
+    """The record's "kinds" under `future`, and its "baselines" on a user's own table or where they are quick.
 
     `trainer` has tested its model, which stays in place with what the test collected.
     """
     config = trainer.config
-    if not (
-        isinstance(test_data, RankingDataLoader)
-        and test_data
-        and (config.own_table or config["protocol"] == "future")
-    ):
+    if not (isinstance(test_data, RankingDataLoader) and test_data):
+        return {}
+    has_baselines = config.own_table or np.prod(test_data.relevant.shape) <= MOST_QUICK_SCORES
+    if not has_baselines and config["protocol"] != "future":
         return {}
     from recbole_guesr.models.baselines.counting import OwnItems, RecentPop  # imports numba
 
@@ -37,7 +39,7 @@ def measure_beside(trainer: Any, test_data: Any) -> dict[str, Results]:
             found["kinds"][LIVE] = trainer.evaluate(loaders[LIVE], load_best_model=False)
         if len(loaders[NEW].users) >= workers.count():
             found["kinds"][NEW] = _evaluate(trainer, rules["RecentPop"], loaders[NEW])
-    if config.own_table:
+    if has_baselines:
         found["baselines"] = {name: _evaluate(trainer, rule, test_data) for name, rule in rules.items()}
     trainer.evaluator.collected = collected
     return found

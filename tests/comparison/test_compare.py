@@ -3,7 +3,6 @@ import csv
 import errno
 import logging
 import re
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from recbole_guesr.comparison import outcomes
 from recbole_guesr.comparison import runs as series
 from recbole_guesr.comparison.plan import enter
 from recbole_guesr.comparison.report import page as report
-from tests.support import rows_of, walks, write_dataset
+from tests.support import Page, rows_of, walks, write_dataset
 
 QUICK = {"dataset": "shop", "epochs": 2, "show_progress": False}
 HOSTILE = "=1+<b>a|b_&%$#"
@@ -54,20 +53,6 @@ def trained(monkeypatch, no_report):
 
 def stored_runs():
     return [outcomes.load(path) for path in sorted(Path("comparison/runs").iterdir())]
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
-        self.feed(Path(path).read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_command_writes_a_row_for_each_model_and_seed_and_a_self_contained_report(capsys):

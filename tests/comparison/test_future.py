@@ -8,8 +8,8 @@ import pytest
 from recbole_guesr import compare, train
 from recbole_guesr.cli import main
 from recbole_guesr.comparison.report import page
-from tests.comparison.test_compare import Page, stored_runs
-from tests.support import shop_rows
+from tests.comparison.test_compare import stored_runs
+from tests.support import Page, shop_rows
 
 ROWS = shop_rows(users=60, items=50)
 

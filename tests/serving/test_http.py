@@ -70,7 +70,7 @@ def rows_of(table):
 
 @pytest.fixture(scope="module")
 def watcher(trained):
-    return Watcher(trained("GUESR")[0], partial(load, mapped=False))
+    return Watcher(trained("GUESR")[0])
 
 
 @pytest.fixture(scope="module")
@@ -220,7 +220,7 @@ def test_no_request_is_dropped_while_the_file_is_damaged_and_replaced(trained):
     files = [trained(name)[0] for name in ("GUESR", "GUESR:no-evidence")]
     first, second = ((200, {"rows": rows_of(load(file).recommend("u1"))}) for file in files)
     live = shutil.copy(files[0], Path("model.pth"))
-    watcher, deadline = Watcher(live, partial(load, mapped=False)), time.monotonic() + 400
+    watcher, deadline = Watcher(live), time.monotonic() + 400
 
     def until_the_swap():
         count = 0

@@ -1,7 +1,6 @@
 import os
 import shutil
 import weakref
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -24,11 +23,7 @@ def files(trained, monkeypatch):
 @pytest.fixture
 def watcher(files):
     shutil.copy(files[0], LIVE)
-    return watch(LIVE)
-
-
-def watch(source):
-    return Watcher(source, partial(load, mapped=False))
+    return Watcher(LIVE)
 
 
 def lists(model):
@@ -102,7 +97,7 @@ def test_a_model_that_fails_its_first_call_is_not_swapped_in(watcher, files, mon
 def test_a_folder_serves_its_newest_model(files):
     Path("saved").mkdir()
     shutil.copy(files[0], "saved/b.pth")
-    watcher, older, newer = watch(Path("saved")), *(lists(load(file)) for file in files)
+    watcher, older, newer = Watcher(Path("saved")), *(lists(load(file)) for file in files)
     shutil.copy(files[1], "saved/a.pth")
     assert settle(watcher) == (2, False, newer)
     shutil.copy(files[0], "saved/c.pth")
@@ -112,3 +107,11 @@ def test_a_folder_serves_its_newest_model(files):
     Path("saved/d.pth").unlink()
     Path("saved/a.pth").unlink()
     assert settle(watcher) == (3, False, older)
+
+
+def test_a_folder_serves_only_the_model_that_is_named(files, trained):
+    Path("saved").mkdir()
+    shutil.copy(trained("UserKNN")[0], "saved/a.pth")
+    watcher = Watcher(Path("saved"), model_class="UserKNN")
+    load(files[1]).save("saved/b.pth")
+    assert settle(watcher) == (1, False, lists(load("saved/a.pth")))

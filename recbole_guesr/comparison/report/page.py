@@ -1,12 +1,7 @@
 """A comparison as one HTML page, with no scripts and nothing to fetch."""
 
-from base64 import b64encode
-from io import BytesIO
 from pathlib import Path
 from typing import Any
-
-from jinja2 import Environment, StrictUndefined
-from matplotlib.figure import Figure
 
 from recbole_guesr.comparison.plan import Entrant
 from recbole_guesr.comparison.report import plots
@@ -14,18 +9,15 @@ from recbole_guesr.comparison.report.table import Table, duration, metric_title,
 from recbole_guesr.comparison.significance import LEVEL
 from recbole_guesr.comparison.standings import Standings
 from recbole_guesr.data.future import LIVE, NEW
+from recbole_guesr.pages.templates import fill
 from recbole_guesr.training.configuration import as_written
-
-_TEMPLATE = Path(__file__).with_name("page.html")
 
 
 def render(standings: Standings, table: Table, entrants: list[Entrant]) -> str:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(duration=duration, metric_title=metric_title, p_text=p_text, picture=_picture)
     groups, measure = _group_names(standings), _target_measure(standings)
-    return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+    return fill(
+        Path(__file__).with_name("page.html"),
+        {"duration": duration, "metric_title": metric_title, "p_text": p_text},
         standings=standings,
         record=standings.record,
         table=table,
@@ -38,12 +30,6 @@ def render(standings: Standings, table: Table, entrants: list[Entrant]) -> str:
         by_popularity=plots.accuracy_by_popularity(standings, groups, measure),
         given=_given_settings(entrants),
     )
-
-
-def _picture(figure: Figure) -> str:
-    image = BytesIO()
-    figure.savefig(image, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"
 
 
 def _group_names(standings: Standings) -> list[str]:

@@ -3,22 +3,21 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from recbole_guesr.comparison.report.table import metric_title
 from recbole_guesr.comparison.standings import Standings
+from recbole_guesr.pages.figures import COLOURS, curve_figure, new_figure
 
-# Coprime lengths, so that a long list of models repeats no combination.
-_COLOURS = ("#0b62a4", "#e0740b", "#1a9460", "#c8323c", "#8559b5", "#8a5a3c", "#d862ad", "#5f6b76", "#1ba9c0")
+# Their lengths and that of `COLOURS` are coprime, so that a long list of models repeats no combination.
 _MARKERS = "osD^vPX"
 _DASHES = ("-", "--", ":")
 
 
 def learning_curves(standings: Standings) -> Figure | None:
     """Validation scores by epoch: the first seed in full and the others faint. None without epochs."""
-    figure, axes = _figure("Epoch", f"Validation {metric_title(standings.headline)}")
+    figure, axes = curve_figure(metric_title(standings.headline))
     for label in standings.ranked():
         curves = [run.record for run in standings.runs[label] if run.learns_by_epochs]
         for number, record in enumerate(each for each in curves if each["valid_curve"]):
@@ -28,12 +27,11 @@ def learning_curves(standings: Standings) -> Figure | None:
             )
             best = [epochs.index(record["best_epoch"])] if record["best_epoch"] in epochs else []
             axes.plot(epochs, scores, markevery=best, **_style(standings, label), **look)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return _with_legend(figure) if axes.lines else None
 
 
 def accuracy_against_time(standings: Standings) -> Figure:
-    figure, axes = _figure("Training seconds (log scale)", f"Test {metric_title(standings.headline)}")
+    figure, axes = new_figure("Training seconds (log scale)", f"Test {metric_title(standings.headline)}")
     for label in standings.ranked():
         mean, spread = standings.means.loc[label], standings.spreads.loc[label, standings.headline]
         seconds, style = max(mean["train_seconds"], 1e-3), _style(standings, label)
@@ -49,18 +47,10 @@ def accuracy_against_time(standings: Standings) -> Figure:
 
 
 def accuracy_by_popularity(standings: Standings, groups: list[str], measure: str) -> Figure:
-    figure, axes = _figure("Training rows of the target item", measure)
+    figure, axes = new_figure("Training rows of the target item", measure)
     for label in standings.ranked():
         axes.plot(groups, standings.by_popularity[label].to_numpy(), label=label, **_style(standings, label))
     return _with_legend(figure)
-
-
-def _figure(x_title: str, y_title: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(10, 4.6), layout="constrained")
-    axes = figure.add_subplot(xlabel=x_title, ylabel=y_title, axisbelow=True)
-    axes.grid(color="#e6e9ed")
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
 
 
 def _with_legend(figure: Figure) -> Figure:
@@ -73,7 +63,7 @@ def _with_legend(figure: Figure) -> Figure:
 def _style(standings: Standings, label: str) -> dict[str, Any]:
     place = standings.labels.index(label)
     return {
-        "color": _COLOURS[place % len(_COLOURS)],
+        "color": COLOURS[place % len(COLOURS)],
         "marker": _MARKERS[place % len(_MARKERS)],
-        "linestyle": _DASHES[place // len(_COLOURS) % len(_DASHES)],
+        "linestyle": _DASHES[place // len(COLOURS) % len(_DASHES)],
     }

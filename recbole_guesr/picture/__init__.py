@@ -1,0 +1,1 @@
+"""A picture of what a model has learned, as one HTML page."""
