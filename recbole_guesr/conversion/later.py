@@ -118,6 +118,8 @@ class LaterTables:
         cells = dict(table.cells)
         for role in [role for role in self.known if role in cells]:
             known, (ids, codes) = self.known[role], cells[role]
+            if all(each.endswith(".0") for each in known):  # the first release kept pandas' spelling
+                ids = [f"{each}.0" if each.isdecimal() else each for each in ids]
             cells[role] = Column.of([as_known(each, known) for each in ids], codes)
             shortened = cells[role].rows_with(_without_their_zeros(cells[role].values, known))
             problem = "seems to have lost leading zeros, which the model's ids have. Export the ids as text"

@@ -6,6 +6,7 @@ from recbole_guesr import load, train
 from tests.support import shop_rows
 
 TINY = {"epochs": 1, "hidden_size": 8, "inner_size": 8, "MAX_ITEM_LIST_LENGTH": 6, "user_weight": 1.0}
+SETTINGS = {"GUESR": TINY, "SASRec": {"epochs": 1}, "BPR": {"epochs": 1}, "KMeansCF": {"n_clusters": 3}}
 CUT = 1_724_000_000
 
 
@@ -30,7 +31,7 @@ def saved(shop, tmp_path_factory):
     @cache
     def path(name):
         model, _, variant = name.partition(":")
-        settings = {"GUESR": TINY, "SASRec": {"epochs": 1}, "KMeansCF": {"n_clusters": 3}}.get(model, {})
+        settings = SETTINGS.get(model, {})
         return train(
             model,
             shop[0],

@@ -102,6 +102,11 @@ def test_an_id_without_zeros_is_its_own_beside_a_padded_one(orders):
     assert [item for _, item, _ in added(orders, text)] == ["7", "007"]
 
 
+def test_new_ids_keep_their_point_where_every_old_one_has_it():
+    write_dataset([(f"{user[1:]}.0", *rest) for user, *rest in ROWS])
+    assert added(trained("shop"), f"user,item,time\n99.0,i1,{LAST}\n") == [("99.0", "i1", LAST)]
+
+
 def test_a_decimal_comma_makes_no_new_user():
     model = trained(frame(*[(user[1:], item, time) for user, item, _, time in ROWS]))
     assert added(model, f"user;item;time\n1,0;i1;{LAST}\n") == [("1", "i1", LAST)]

@@ -37,7 +37,9 @@ def frame(*rows):
     return pd.DataFrame(rows, columns=["user", "item", "time"])
 
 
-@pytest.mark.parametrize("name", ["GUESR", "GUESR:no-evidence", "KMeansCF", "OwnItems", "SASRec:one-pass"])
+@pytest.mark.parametrize(
+    "name", ["GUESR", "GUESR:no-evidence", "KMeansCF", "OwnItems", "SASRec:one-pass", "BPR"]
+)
 def test_an_updated_model_has_every_row_and_serves_its_new_users_after_saving(saved, shop, name):
     early, late, items = shop
     old = load(saved(name))
@@ -169,6 +171,7 @@ def test_forgetting_an_unknown_user_warns(model):
         ("GUESR", {"epochs": -1}, "whole number"),
         ("GUESR", {"forget": "u5", "wher": "x"}, "no option 'wher'"),
         ("KMeansCF", {"epochs": 1}, "no weights to train"),
+        ("BPR", {"epochs": 1}, "only GUESR and the one-pass models"),
         ("SASRec:one-pass", {"forget": "u5"}, "cannot forget"),
     ],
 )
