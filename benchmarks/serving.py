@@ -25,7 +25,7 @@ from recbole.utils import case_study
 
 import recbole_guesr
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
-from recbole_guesr.serving.loading import DEFAULT_PROBES
+from recbole_guesr.serving.loading import DEFAULT_PROBES, recommender_of
 from recbole_guesr.serving.model_file import ModelFile, read_model_file
 from recbole_guesr.serving.recommender import Recommender
 from recbole_guesr.serving.retrieval import ApproximateIndex
@@ -146,10 +146,10 @@ def index_rows(name: str, file: ModelFile, probes: Sequence[int]) -> list[str]:
         seconds, table = timed(model.recommend, users, K)
         return 1000 * seconds / len(users), alone, table
 
-    exact_batched, exact_alone, truth = measure(Recommender(file, scorer))
+    exact_batched, exact_alone, truth = measure(recommender_of(file, scorer=scorer))
     rows = [f"{name} | exact | | {exact_batched:.2f} | {exact_alone:.1f} | 100%"]
     for index.index.nprobe in probes:
-        batched, alone, table = measure(Recommender(file, scorer, index.best))
+        batched, alone, table = measure(Recommender(file, scorer, index.best, recommender_of))
         found = len(table.merge(truth, on=["query", "item_id"])) / len(truth)
         rows.append(
             f"{name} | {index.index.nprobe} probes | {build_seconds:.0f} s | {batched:.2f} "

@@ -31,7 +31,9 @@ def read_ids(path: Path, known: Container[str]) -> list[str]:
         raise UserError(
             f"Cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8 text')}."
         ) from error
-    ids = [_unescaped(row[0].strip(), known) for row in rows]
+    ids = [_as_known(row[0], known) for row in rows]
+    if ids and ids[0] not in known and simplified(ids[0]) in USUAL_NAMES["item"]:
+        del ids[0]
     if misplaced := [cell for row in rows for cell in row[1:] if cell.strip() in known]:
         raise UserError(
             f"{path} has item ids beyond its first column: {listing(misplaced)}. Give it one id a line. "
@@ -91,11 +93,7 @@ def _layout(table: Table, source: Source, role: str) -> Layout:
 
 
 def _as_known(cell: str, known: Container[str]) -> str:
-    """pandas writes 501 as 501.0 once its column has a gap."""
-    cell = _unescaped(cell.strip(), known)
-    return cell[:-2] if cell not in known and cell.endswith(".0") and cell[:-2] in known else cell
-
-
-def _unescaped(cell: str, known: Container[str]) -> str:
-    """Our own CSV puts an apostrophe before an id that looks like a formula."""
-    return cell[1:] if cell not in known and cell.startswith("'") and cell[1:] in known else cell
+    """pandas writes 501 as 501.0 once its column has a gap, and our CSV escapes what looks like a formula."""
+    cell = cell.strip()
+    forms = cell, cell.removesuffix(".0"), re.sub(r"(^|;)'", r"\1", cell)
+    return next((form for form in forms if form in known), cell)

@@ -11,7 +11,7 @@ from recbole_guesr.serving.ids import shown
 
 _TEXTS, _NUMBERS = ("title", "categories", "because"), ("rank", "score")
 _GAP, _CUT = "  ", "..."
-_NARROWEST = 36  # of texts that share a line
+_NARROWEST = 18
 
 
 def print_tables(tables: Iterable[pd.DataFrame], file: TextIO, width: int) -> None:
@@ -22,17 +22,18 @@ def print_tables(tables: Iterable[pd.DataFrame], file: TextIO, width: int) -> No
 
 
 def _lines(table: pd.DataFrame, width: int) -> Iterable[str]:
-    """Ids are never cut. A text with too little room beside them gets a line of its own below."""
+    """Ids are never cut. Texts share a line only where they fit whole, and the later ones go below it."""
     columns = {name: cells for name in table if any(cells := _cells(table[name])) or name not in _TEXTS}
     widths = {name: max(map(width_of, {name, *cells})) for name, cells in columns.items()}
     texts = [name for name in _TEXTS if name in columns]
     room = width - sum(widths[name] + len(_GAP) for name in columns if name not in texts) + len(_GAP)
     below: list[str] = []
-    while texts and not _fit([widths[name] for name in texts], room):
+    while len(texts) > 1 and sum(widths[name] + len(_GAP) for name in texts) > room:
         below.insert(0, texts.pop())
-    for place, name in enumerate(sorted(texts, key=widths.__getitem__)):
-        widths[name] = min(widths[name], room // (len(texts) - place) - len(_GAP))
-        room -= widths[name] + len(_GAP)
+    if texts and widths[texts[0]] + len(_GAP) > room:
+        widths[texts[0]] = room - len(_GAP)
+        if widths[texts[0]] < _NARROWEST:
+            below.insert(0, texts.pop())
     beside = {name: widths[name] for name in columns if name not in below}
     yield _line({name: name for name in beside}, beside)
     for number, cells in enumerate(zip(*columns.values(), strict=True)):
@@ -41,11 +42,6 @@ def _lines(table: pd.DataFrame, width: int) -> Iterable[str]:
             yield ""
         yield _line(row, beside)
         yield from (_cut(f"    {name}: {row[name]}", width) for name in below if row[name])
-
-
-def _fit(widths: list[int], room: int) -> bool:
-    least = _NARROWEST if len(widths) > 1 else _NARROWEST // 2
-    return sum(min(width, least) + len(_GAP) for width in widths) <= room
 
 
 def _cells(column: pd.Series) -> list[str]:

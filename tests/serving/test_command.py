@@ -43,12 +43,19 @@ def test_a_file_of_ids_is_read_as_people_save_it(text, recommend, capsys):
 
 @pytest.mark.parametrize(
     "text",
-    ["0,i2\n1,i3\n", "i2,i3\n", "'i2'\n'i3'\n", "i2 recalled\n", "7.0\n", "i3\ni2 # old\n", "i3\n7.0\n"],
+    ["0,i2\n1,i3\n", "i2,i3\n", "'i2'\n'i3'\n", "i2 recalled\n", "i3\ni2 # old\n"],
 )
 def test_a_file_of_ids_that_would_ban_too_little_is_refused(text, recommend, capsys):
     Path("banned.csv").write_text(text)
     assert recommend("--history=i1", "--exclude_file=banned.csv") == 2
     assert "one id a line" in capsys.readouterr().err
+
+
+def test_a_column_that_pandas_saved_is_read_without_a_warning(recommend, capsys):
+    Path("banned.csv").write_text("item_id\n7.0\n")
+    assert recommend("--history=i1", "--allow=7,007", "--exclude_file=banned.csv") == 0
+    printed = capsys.readouterr()
+    assert (items_of(printed.out), printed.err) == ({"007"}, "")
 
 
 @pytest.mark.parametrize("flags", [["--all"], ["--all", "--allow="]])
