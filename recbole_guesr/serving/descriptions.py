@@ -46,4 +46,4 @@ class Descriptions:
 
     @cached_property
     def _catalogue(self) -> Catalogue:
-        return self._file.data().catalogue
+        return self._file.catalogue()

@@ -5,7 +5,7 @@ in words that `Facts` finds true. The ranker's inputs say which items are worth 
 reason comes first.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
@@ -26,17 +26,17 @@ from recbole_guesr.serving.lister import Lister, has_history
 if TYPE_CHECKING:
     from recbole_guesr.evidence.stored import Reranker
 
-HAD, WHOLE, FILLER = "had it before", "fits the history as a whole", "fills the list"
+HAD, WHOLE, FILLER = "had it before", "fits the history as a whole", "is among the best that remain"
 BY_POPULARITY = "is chosen by popularity"
 # How many of a history's latest items are tried, with evidence to point at others and without.
 LATEST_TRIED, LATEST_TRIED_BLIND = 3, 10
 # In the units of a ranker's score, and in standard deviations of a model's own scores.
-LEAST_FALL, HIGH = 0.02, 1.5
+LEAST_FALL, HIGH = 0.02, 1.0
 # An item of the history that matters less than this share of popularity's lift is never named in its place.
 SHARE_OF_TREND = 0.25
 SCORES_AT_ONCE, QUERIES_AT_ONCE, WORDED_AT_MOST = 1 << 22, 32, 3
 
-
+Claim = Callable[[int, int, bool], str | None]
 Lifts = dict[str, float]
 """How much each kind of evidence lifts a listed item, strongest first, without those that do not."""
 
@@ -139,7 +139,7 @@ def _reason(facts: Facts, trial: Trial) -> str:
     popular = facts.popular(item) if "trend" in lifts else None
     others = [other for other in trial.falls if other != item][:WORDED_AT_MOST]
     leaned_on = trial.leaned_on if trial.high else 0
-    claims = {
+    claims: dict[str, tuple[list[int], list[Claim]]] = {
         "graph": (others, [facts.often_with, facts.ever_with]),
         "text": (others, [facts.like]),
         "network": ([leaned_on] if leaned_on else [], [facts.often_with, facts.like, facts.ever_with]),

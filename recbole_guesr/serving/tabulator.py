@@ -60,7 +60,8 @@ class Tabulator:
         for start in range(0, max(len(queries), 1), QUERIES_PER_BLOCK):
             labels = request.labels[start : start + QUERIES_PER_BLOCK]
             block = queries[start + np.arange(len(labels))]
-            lists, reasons = Lists(torch.empty(0, 0), torch.empty(0, 0, dtype=torch.int64)), []
+            lists = Lists(torch.empty(0, 0), torch.empty(0, 0, dtype=torch.int64))
+            reasons: list[str] = []
             if labels:
                 with self._lock:
                     lists, reasons = self._lists(search, block, labels, request)

@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -148,3 +149,11 @@ def test_a_model_that_counts_popularity_claims_nothing_of_a_history(name, shop):
 def test_a_model_that_reads_only_the_users_id_names_no_item(shop):
     model = load(train("BPR", shop.rows, protocol="loo", epochs=1)["checkpoint"])
     assert set(model.recommend(range(20), explain=True)["because"]) <= {reasons.WHOLE, reasons.FILLER}
+
+
+@pytest.mark.parametrize("name", ["GUESR", "GACF"])
+def test_a_file_with_no_times_or_titles_claims_neither(name):
+    model = load(Path(__file__).with_name("format-1") / f"{name}.pth")
+    table = model.recommend(["u0", "nobody"], k=3, explain=True, details=True, warn=lambda _: None)
+    assert table["because"][3:].tolist() == ["is popular"] * 3
+    assert set(table["title"]) == {""}
