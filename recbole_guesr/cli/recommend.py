@@ -63,6 +63,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     _check(options)
+    # numba would start colorama, which sends a terminal a control sequence on exit.
+    os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
     from recbole_guesr.serving.list_files import WRITERS, write_csv, write_lists
     from recbole_guesr.serving.loading import load
     from recbole_guesr.serving.terminal import print_tables

@@ -52,7 +52,7 @@ def read_pairs(
     paths: list[Path], role: str, labels: Container[str], items: Container[str]
 ) -> dict[str, list[str]]:
     """Each query's entries in tables with a row for each pair. `role` is "item" or "category"."""
-    pairs = defaultdict(list)
+    pairs: dict[str, list[str]] = defaultdict(list)
     for path in paths:
         for number, cells in _rows(path, role):
             label, entry = _as_known(cells[0], labels), _as_known(cells[1], items if role == "item" else ())

@@ -163,3 +163,12 @@ def test_a_join_works_for_any_type_of_column(user_type, item_type):
 )
 def test_an_id_that_does_not_fit_the_type_is_never_changed(dtype, texts, values):
     assert IdMap("item", texts, dtype).typed(texts).tolist() == values
+
+
+def test_an_updated_model_keeps_types_and_spellings_and_explains_a_new_item(model):
+    rows = pd.DataFrame({"user": [7000], "item": [900], "time": [1_730_100_000]})
+    items = pd.DataFrame({"item": [900], "title": ["Teapot"], "categories": ["Tea Time"]})
+    table = model.update(rows, items).recommend(7000, categories="tea time", details=True, explain=True)
+    assert table["query"].dtype == table["item_id"].dtype == "int32"
+    assert table.loc[0, ["item_id", "title", "categories"]].tolist() == [900, "Teapot", ["Tea Time"]]
+    assert table["because"].str.len().all()
