@@ -51,8 +51,8 @@ def install_data(create_dataset: Original, choose_loader: Original, create_sampl
 
 @cache
 def model_names() -> set[str]:
-    """The plugin's models and RecBole's."""
-    return {*_shipped, *(path.stem for path in STOCK_MODELS.glob("*.yaml"))}
+    """The plugin's models and RecBole's, of which only Random has no file of defaults."""
+    return {*_shipped, "Random", *(path.stem for path in STOCK_MODELS.glob("*.yaml"))}
 
 
 def find_model(model: str | type) -> type:

@@ -26,8 +26,6 @@ from recbole_guesr.serving.model_file import ModelFile
 
 def from_rows(file: ModelFile, model_class: type | None) -> "Restored":
     """The model in a file that stands alone. `model_class` is a user's own class, or else None."""
-    if file.model.get("needs_data"):
-        raise UserError(f"{file.settings['model']} reads its data set, so only its first file can recommend.")
     config = stored_config(file.config, model_class)
     dataset = stored_dataset(config, file, file.model.get("n_users"), file.model.get("n_items"))
     return Restored(config, dataset, file.weights, file.other)

@@ -80,8 +80,9 @@ def stands_alone(model_class: type, dataset: Dataset) -> bool:
     if is_stock(config) or config["normalize_all"] or config["normalize_field"]:
         return False
     roles = [config[f"{role}_FIELD"] for role in ("USER_ID", "ITEM_ID", "RATING", "TIME")]
-    made = [f"{name}{config['LIST_SUFFIX']}" for name in roles] + [config["ITEM_LIST_LENGTH_FIELD"]]
-    return set(dataset.field2type) <= {*roles, *made}
+    # Loaders add fields of their own to `field2type`, so the columns are those of the rows.
+    columns = {*getattr(dataset, "rows", dataset.inter_feat)} - {*roles, *(config["val_interval"] or ())}
+    return dataset.feat_name_list == ["inter_feat"] and not columns
 
 
 def rows_digest(dataset: Dataset) -> str:

@@ -187,9 +187,9 @@ def read_checkpoint(
         raise NotServed(f"{path} is not a model file: neither `recbole-guesr train` nor RecBole saved it.")
     stored = checkpoint["config"].state
     checkpoint["config_state"] = state = plain(revived(stored))
-    if "model_class" in stored:  # only RecBole itself saves that
+    checkpoint["config"] = settings = {"protocol": "recbole"} | migrated(state["final_config_dict"])
+    if isinstance(stored.get("model_class"), type):  # only RecBole itself saves that
         state["own_class"] = not stored["model_class"].__module__.startswith("recbole.model.")
-    checkpoint["config"] = settings = migrated(state["final_config_dict"])
     checkpoint["other_parameter"] = checkpoint.get("other_parameter") or {}
     section = checkpoint["other_parameter"].get(SECTION)
     if section is None and (settings["MODEL_TYPE"] in _OF_ROWS or settings["eval_type"] == _BY_VALUE):

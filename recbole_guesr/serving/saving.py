@@ -36,6 +36,8 @@ def save_checkpoint(state: dict[str, Any], path: str | Path) -> None:
 
 def write_model_file(file: ModelFile, path: Path) -> None:
     """Whole or not at all. `path` may be the file that it was read from."""
+    if file.model.get("needs_data"):
+        raise UserError(f"{file.settings['model']} reads more than a model file holds. Keep its first file.")
     section = file.section | {"finished": True, "saved_at": time.time()}
     checkpoint = {
         "config": StoredConfig(file.config | {"final_config_dict": file.settings}),
