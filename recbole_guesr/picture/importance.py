@@ -26,8 +26,8 @@ def changed_shares(scorer: Scorer, reranker: Reranker, queries: Queries) -> dict
         block = queries[np.arange(start, min(start + step, len(queries)))]
         base = scorer.scores(block).numpy()
         scores, items = (each.numpy() for each in reranker.best(block, base, CANDIDATES))
-        listed += np.count_nonzero(items[:, :TOP])
+        listed += int(np.count_nonzero(items[:, :TOP]))
         for kind, lift in lifts(reranker, block, base, items).items():
             order = np.argsort(np.where(items, lift - scores, np.inf), kind="stable")
-            changed[kind] += np.count_nonzero(order[:, :TOP] >= TOP)
+            changed[kind] += int(np.count_nonzero(order[:, :TOP] >= TOP))
     return {kind: count / max(listed, 1) for kind, count in changed.items()}

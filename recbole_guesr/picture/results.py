@@ -14,7 +14,7 @@ _ACRONYMS = ("auc", "gauc", "mae", "map", "mrr", "ndcg", "rmse")
 
 
 class Results(NamedTuple):
-    """`scores` holds the test figures of the model and then of each baseline, by the metrics' titles."""
+    """`scores` holds the test figures of the model, under "", and of each baseline, under its name."""
 
     protocol: str
     headline: str
@@ -39,7 +39,7 @@ def read_results(path: Path, settings: dict[str, Any]) -> Results:
 
 def _results(record: dict[str, Any]) -> Results:
     metric, tested = record["settings"]["valid_metric"].lower(), record["test_result"] or {}
-    results = {record["model"]: tested} | record.get("baselines", {}) if metric in tested else {}
+    results = {"": tested} | record.get("baselines", {}) if metric in tested else {}
     scores = {name: {_title(key): float(each[key]) for key in tested} for name, each in results.items()}
     return Results(record["protocol"], _title(metric), scores, _curve(record, metric))
 

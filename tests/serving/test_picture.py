@@ -96,6 +96,14 @@ def test_a_wrong_record_is_named_and_not_shown(trained, change, said):
     assert f"{run.record['test_result']['mae']:.4f}" not in Page("model.html").text
 
 
+def test_a_baseline_of_the_models_own_name_does_not_take_its_place(trained):
+    path, run = trained("UserKNN")
+    shutil.copy(path, "model.pth")
+    record = run.record | {"test_result": {"mae": 0.25}, "baselines": {"UserKNN": {"mae": 0.75}}}
+    Path("model.json").write_text(json.dumps(record))
+    assert "UserKNN0.2500 UserKNN0.7500" in flat(picture("model.pth"))
+
+
 @pytest.mark.parametrize(
     ("flag", "cause"),
     [

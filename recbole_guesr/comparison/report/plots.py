@@ -56,7 +56,7 @@ def accuracy_by_popularity(standings: Standings, groups: list[str], measure: str
 def _with_legend(figure: Figure) -> Figure:
     entries = len(figure.axes[0].get_legend_handles_labels()[1])
     figure.set_figheight(max(figure.get_figheight(), 0.23 * entries + 0.3))
-    figure.legend(loc="outside right upper", frameon=False, handlelength=2.6)
+    figure.legend(loc="outside right upper", edgecolor="#c9d0d8", handlelength=2.6)
     return figure
 
 
