@@ -5,6 +5,7 @@ from typing import Any
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
@@ -51,6 +52,10 @@ def create_app(watcher: Watcher, token: str | None) -> FastAPI:
         """Which model is being served. It needs no token."""
         served = watcher.served
         return Health(status="ok", model=served.number, file=served.path.name, stale=watcher.stale)
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return RedirectResponse("docs")
 
     if token:
         app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
@@ -107,8 +112,8 @@ def _check_length(length: int) -> None:
 def _reply(call: Callable[..., Any], body: Body) -> bytes:
     notices: list[Notice] = []
     table = call(**vars(body), warn=notices.append)
-    names, columns = zip(*((name, column.tolist()) for name, column in table.items()), strict=True)
-    reply = {"rows": [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]}
+    names = table.columns.tolist()  # `to_dict` takes several times as long
+    reply = {"rows": [dict(zip(names, row, strict=True)) for row in table.to_numpy(object).tolist()]}
     if notices:
         reply["warnings"] = [{"kind": each.kind, "ids": each.ids, "message": str(each)} for each in notices]
     return to_json(reply)

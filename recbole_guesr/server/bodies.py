@@ -3,6 +3,7 @@
 The ids' types are here for the docs alone. The `Recommender` checks them, as it does in a Python call.
 """
 
+from codecs import BOM_UTF8
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
@@ -11,8 +12,9 @@ from recbole_guesr.errors import UserError, suggestion
 
 MOST_BYTES, MOST_QUERIES, LONGEST_HISTORY, LONGEST_LIST, MOST_ROWS = 1 << 20, 1_000, 10_000, 1_000, 100_000
 LIMITS = (
-    f"A body may have {MOST_BYTES:,} bytes, a batch {MOST_QUERIES:,} queries and a history "
-    f"{LONGEST_HISTORY:,} items. `k` may be {LONGEST_LIST:,}, and the queries times `k` {MOST_ROWS:,}."
+    f"The limits are {MOST_BYTES:,} bytes for a body, {MOST_QUERIES:,} queries for a batch, "
+    f"{LONGEST_HISTORY:,} items for a history, {LONGEST_LIST:,} for k, and {MOST_ROWS:,} for the queries "
+    "times k."
 )
 
 Id = str | int
@@ -42,7 +44,7 @@ class Body(BaseModel):
     def read(cls: type[Kind], content: bytes) -> Kind:
         """UserError for a body that is malformed, or past a limit."""
         try:
-            body = cls.model_validate_json(content)
+            body = cls.model_validate_json(content.removeprefix(BOM_UTF8))
         except ValidationError as error:
             raise UserError(cls._cause(error.errors()[0])) from None
         body.check_size()

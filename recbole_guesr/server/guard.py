@@ -49,7 +49,7 @@ class Guard:
                 return None
             return _reply(403, f"Host and Origin must be loopback addresses, unless {TOKEN_VARIABLE} is set.")
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        if scope["method"] == "GET" or (  # health and the docs, which hold no ids
+        if scope["method"] in ("GET", "HEAD") or (  # health and the docs, which hold no ids
             scheme.lower() == "bearer"
             and secrets.compare_digest(given.strip().encode(), self._token.encode())
         ):

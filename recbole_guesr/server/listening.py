@@ -63,11 +63,11 @@ def listen(host: str, port: int) -> socket.socket:
 def create_server(watcher: Watcher, token: str | None) -> uvicorn.Server:
     config = uvicorn.Config(
         create_app(watcher, token),
-        http="h11",  # httptools would buffer headers of any size
+        http="h11",  # httptools buffers headers of any size, and drops the body of a client that offers HTTP/2
         ws="none",
         lifespan="off",
         log_config=None,
-        log_level="warning",
+        log_level="error",  # it would warn of each such offer
         access_log=False,  # a client may have put ids in a URL
         proxy_headers=False,
         server_header=False,

@@ -103,7 +103,8 @@ def _warm_up(model: Recommender) -> None:
     model.recommend(user, warn=ignore)
     for call in (
         partial(model.recommend, user, explain=True, details=True),
-        partial(model.recommend, history=[[item], []], categories="any"),
+        partial(model.recommend, history=[[item], []]),
+        partial(model.recommend, user, categories="any"),
         partial(model.similar_items, item),
     ):
         with suppress(UserError):  # not every model gives all of these

@@ -113,6 +113,14 @@ def test_rows_equal_the_python_calls(trained, port, path, body):
     assert ask(port, path, body) == (200, {"rows": rows_of(call(**body))})
 
 
+def test_ids_that_were_numbers_stay_whole_numbers(shop):
+    body = {"users": [3, 4], "k": 1, "categories": "Toys"}
+    with running(Watcher(Path(shop.path))) as port:
+        for asked in (body, body | {"details": True}):
+            expected = load(shop.path).recommend(**asked).to_dict("records")
+            assert json.dumps(ask(port, "/recommend", asked)[1]["rows"]) == json.dumps(expected)
+
+
 def test_unknown_ids_are_named_in_the_reply_and_nowhere_else(port, caplog, capfd):
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", UserWarning)
@@ -164,6 +172,11 @@ def test_a_request_at_each_limit_is_answered(port):
     assert ask(port, "/similar", {"items": ["i1"] * 1001})[0] == 422
 
 
+def test_a_body_from_a_file_may_start_with_a_byte_order_mark(port):
+    saved = json.dumps(ONE_USER).encode("utf-8-sig") + b"\r\n"
+    assert ask(port, "/recommend", saved) == ask(port, "/recommend", ONE_USER)
+
+
 def test_arguments_in_the_url_are_not_silently_dropped(port):
     assert ask(port, "/recommend?k=3", ONE_USER) == (
         422,
@@ -195,6 +208,12 @@ def test_no_json_value_fails_the_server(port, value):
 )
 def test_too_much_is_refused_before_its_end(port, unfinished, status):
     assert first_line_after(port, unfinished).split()[1] == status
+
+
+def test_a_client_that_offers_http_2_as_javas_does_is_answered(port, caplog):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    assert ask(port, "/recommend", ONE_USER, **offer) == ask(port, "/recommend", ONE_USER)
+    assert caplog.text == ""
 
 
 def test_a_batch_and_a_list_that_waits_for_it_hold_up_no_other_request(port, watcher, monkeypatch):
@@ -283,6 +302,7 @@ def test_the_token_admits_any_host_and_health_needs_none(guarded, trained):
 
 
 def test_docs_describe_the_bodies_and_come_from_this_server(guarded):
+    assert ask(guarded, "/")[0] == 307
     links = re.findall(r'(?:src|href)="([^"]*)"', ask(guarded, "/docs")[1].decode())
     assert [link[0] for link in links] == ["/"] * 3
     assert [ask(guarded, link)[0] for link in links] == [200] * 3
