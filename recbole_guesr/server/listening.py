@@ -63,7 +63,7 @@ def listen(host: str, port: int) -> socket.socket:
 def create_server(watcher: Watcher, token: str | None) -> uvicorn.Server:
     config = uvicorn.Config(
         create_app(watcher, token),
-        http="h11",  # httptools buffers headers of any size, and drops the body of a client that offers HTTP/2
+        http="h11",  # httptools buffers any header, and drops the body of a client that offers HTTP/2
         ws="none",
         lifespan="off",
         log_config=None,
