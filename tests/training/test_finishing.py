@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from recbole_guesr import load, train
-from recbole_guesr.host import checkpoints
 from recbole_guesr.models.evidence import WithEvidence
+from recbole_guesr.serving import saving
 from tests.support import shop_rows
 from tests.training.test_resume import outcome
 
@@ -38,7 +38,7 @@ def test_a_kill_after_any_write_changes_neither_the_result_nor_the_rankers_netwo
     protocol, fitted_on, monkeypatch
 ):
     """Files are written whole, so the folder's states between writes are all that a kill can leave."""
-    states, writer = [], checkpoints.atomic_writer
+    states, writer = [], saving.atomic_writer
 
     def copying(path):
         if list(Path("whole").glob("*.pth")):
@@ -46,7 +46,7 @@ def test_a_kill_after_any_write_changes_neither_the_result_nor_the_rankers_netwo
         return writer(path)
 
     with monkeypatch.context() as watch:
-        watch.setattr(checkpoints, "atomic_writer", copying)
+        watch.setattr(saving, "atomic_writer", copying)
         record = train("GUESR", ROWS, protocol=protocol, epochs=1, refit=True, resume="whole", **SETTINGS)
     # The epoch's .pth and .resume, the finished .pth, the test's .resume twice, and the refitted .pth.
     assert len(states) == 6
