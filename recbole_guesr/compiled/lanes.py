@@ -75,6 +75,10 @@ def smaller(first: Any, second: Any) -> Any:
     """The smaller in each lane."""
 
 
+def root(lanes: Any) -> Any:
+    """The square roots."""
+
+
 def _rounded(lanes: Any) -> Any:
     """The nearest whole numbers."""
 
@@ -107,6 +111,7 @@ _define(peak, lambda builder, lanes: _folded(builder, lanes, _larger), types.flo
 _define(larger, _larger)
 _define(smaller, lambda *arguments: _larger(*arguments, "<"))
 _define(_rounded, lambda builder, lanes: _call(builder, "rint.v16f32", _FLOATS, lanes))
+_define(root, lambda builder, lanes: _call(builder, "sqrt.v16f32", _FLOATS, lanes))
 _define(_two_to, _build_two_to)
 
 
@@ -185,6 +190,18 @@ def store(_: Any, array: Any, row: Any, at: Any, lanes: Any) -> Any:
 
     signature = types.none(array, types.intp, types.intp, _lanes)
     return (signature, lower) if (array.ndim, array.layout) == (2, "C") else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any, at: Any) -> Any:
+    """Start to bring the lanes that `load` finds into the cache."""
+
+    def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.bitcast(_access(context, builder, array, values)[0], cgutils.voidptr_t)
+        for_reading, to_keep, as_data = map(cgutils.int32_t, (0, 3, 1))
+        _call(builder, "prefetch.p0", ir.VoidType(), address, for_reading, to_keep, as_data)
+
+    return types.none(array, types.intp, types.intp), lower
 
 
 @inlined

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recbole_guesr.graph.buckets import Buckets
-from recbole_guesr.graph.sums import weighted_sums
+from recbole_guesr.graph.sums import Table, weighted_sums
 from recbole_guesr.graph.views import ViewSampler, level_sizes, lightgcn_coefficients
 
 
@@ -53,14 +53,14 @@ class ContrastiveLoss(nn.Module):
         per_node = (lightgcn_coefficients(depth, fanout) / sizes).repeat_interleave(sizes, dim=1)
         self.register_buffer("node_coefficients", per_node, persistent=False)
 
-    def encode(self, table: Tensor, views: Tensor) -> Tensor:
+    def encode(self, table: Table, views: Tensor) -> Tensor:
         """The weighted sum of the anchor's LightGCN layers (Eq. 2). [n_items, d], [n, nodes] -> [n, d]."""
         shares = self.layer_logits.softmax(dim=0) @ self.node_coefficients
         return weighted_sums(table, views, shares.expand_as(views))
 
-    def forward(self, table: Tensor, views: Tensor, negatives: Tensor) -> Tensor:
+    def forward(self, table: Table, views: Tensor, negatives: Tensor) -> Tensor:
         """The loss of one draw of a `ContrastSampler` on the item embeddings `table`. -> []."""
         # Mixed precision would give the shares another dtype than the table's, and this loss is cheap.
-        with torch.autocast(table.device.type, enabled=False):
+        with torch.autocast(views.device.type, enabled=False):
             first, second = self.encode(table, views.flatten(0, 1)).chunk(2)
             return info_nce(first, second, negatives, self.temperature)

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from recbole_guesr.compiled import kernel
 from recbole_guesr.graph.girg import ItemGraph
-from recbole_guesr.graph.sums import weighted_sums
+from recbole_guesr.graph.sums import Table, rows_of, weighted_sums
 
 OWN_SHARE = 0.6
 NEIGHBOUR_SHARE = 0.8
@@ -25,13 +25,13 @@ class GraphLayer(nn.Module):
         self.register_buffer("neighbours", torch.tensor(neighbours))
         self.register_buffer("weights", torch.tensor(weights))
 
-    def forward(self, table: Tensor, items: Tensor, weights: Tensor | None = None) -> Tensor:
+    def forward(self, table: Table, items: Tensor, weights: Tensor | None = None) -> Tensor:
         """Vectors of `items` alone. table [n_items, d], items [n] -> [n, d].
 
         `weights` [n, neighbours] stands in for the stored edge weights.
         """
         if not self.neighbours.shape[1]:
-            return functional.embedding(items, table)
+            return rows_of(table, items)
         weights = self.weights[items] if weights is None else weights
         shares = weights * (NEIGHBOUR_SHARE / weights.sum(dim=1, keepdim=True).clamp(min=1e-12))
         shares = functional.pad(shares, (1, 0), value=OWN_SHARE)

@@ -8,10 +8,24 @@ from torch import Tensor
 from torch.nn import functional
 
 from recbole_guesr.compiled import kernel, memory_of
+from recbole_guesr.graph.lazy_table import LazyTable
+
+Table = Tensor | LazyTable
 
 
-def weighted_sums(table: Tensor, members: Tensor, shares: Tensor) -> Tensor:
+def rows_of(table: Table, rows: Tensor) -> Tensor:
+    """`table[rows]`. [items, d], [...] -> [..., d]."""
+    if isinstance(table, Tensor):
+        return functional.embedding(rows, table)
+    return table.sums(rows.reshape(-1, 1), torch.ones(rows.numel(), 1)).unflatten(0, rows.shape)
+
+
+def weighted_sums(table: Table, members: Tensor, shares: Tensor) -> Tensor:
     """Each line's sum of `shares` times the rows of its `members`. [items, d], [n, m], [n, m] -> [n, d]."""
+    if isinstance(table, LazyTable):
+        if shares.requires_grad:
+            return (shares[:, :, None] * rows_of(table, members)).sum(dim=1)
+        return table.sums(members, shares)
     if not table.is_cpu:
         return functional.embedding_bag(members, table, mode="sum", per_sample_weights=shares)
     sums = functional.embedding_bag(members, table.detach(), mode="sum", per_sample_weights=shares)

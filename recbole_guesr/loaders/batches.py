@@ -15,7 +15,7 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.graph.buckets import Buckets
 from recbole_guesr.graph.contrast import ContrastSampler
 from recbole_guesr.graph.layer import EdgeHoldout
-from recbole_guesr.sequence.negatives import NegativePool, seen_in_pool
+from recbole_guesr.sequence.negatives import NegativePool, seen_in_pools
 from recbole_guesr.sequence.packing import TargetRows, cut_rows
 
 
@@ -48,7 +48,10 @@ class PackedBatch:
     view_negatives: Tensor | None = None
 
     def to(self, device: torch.device) -> "PackedBatch":
-        return PackedBatch(**{name: each.to(device) for name, each in vars(self).items() if each is not None})
+        held = {name: each for name, each in vars(self).items() if each is not None}
+        return PackedBatch(
+            **{name: each.to(device, non_blocking=device.type == "cuda") for name, each in held.items()}
+        )
 
     def split(self, by_slot: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[slots, ...] -> inputs [rows, width, ...], targets [n, ...] and pools [pools * size, ...]."""
@@ -82,6 +85,7 @@ class PackedBatches:
     ) -> None:
         self.items, self.offsets, self.lookahead, self.buckets = items, offsets, lookahead, buckets
         self.pool, self.exclude_seen, self.holdout, self.contrast = pool, exclude_seen, holdout, contrast
+        self._columns = np.full(len(pool.inclusion), -1, np.int16)
         per_user = (np.diff(offsets) - 1).clip(min=0)
         self.n_targets = int(per_user.sum())
         self.width = min(max_length, max(int(per_user.max()), batch_size))
@@ -94,15 +98,21 @@ class PackedBatches:
             raise UserError(f"{self.n_targets} targets are too few to train on {workers.count()} workers.")
         return min(-(-rows // self.rows_per_step), rows // workers.count())
 
-    def epoch(self, rng: np.random.Generator) -> Iterator[PackedBatch]:
-        """Batches that hold every target once, over all workers. Each worker has its own negatives."""
+    def epoch(self, rng: np.random.Generator, parts: int = 1) -> Iterator[list[PackedBatch]]:
+        """Steps that hold every target once, over all workers, each as up to `parts` batches.
+
+        Each batch has its own negatives, and weighs its share of the step. The first has the views.
+        """
         self.pool.shuffle(rng, np.append(0, self.buckets.current.numpy()) if self.buckets else None)
         rows = cut_rows(self.offsets, self._users_by_bucket(rng), self.width)
         own = np.array_split(rng.permutation(len(rows)), workers.count())[workers.rank()]
         if workers.rank():
             rng = rng.spawn(workers.rank())[-1]
         for step in np.array_split(own, len(self)):
-            yield self._batch(TargetRows.of(rows[np.sort(step)], self.offsets), rng)
+            shares = np.array_split(np.sort(step), min(parts, len(step)))
+            described = [TargetRows.of(rows[share], self.offsets) for share in shares]
+            total = sum(len(each.targets) for each in described)
+            yield [self._batch(each, rng, total, with_views=each is described[0]) for each in described]
 
     def _users_by_bucket(self, rng: np.random.Generator) -> NDArray:
         """In random order within the bucket of a random item of theirs, so that a pool serves few buckets."""
@@ -110,7 +120,7 @@ class PackedBatches:
         typical = self.items[rng.integers(self.offsets[users], self.offsets[users + 1])]
         return users[self.pool.buckets[typical].argsort(kind="stable")]
 
-    def _batch(self, rows: TargetRows, rng: np.random.Generator) -> PackedBatch:
+    def _batch(self, rows: TargetRows, rng: np.random.Generator, total: int, with_views: bool) -> PackedBatch:
         before, targets = self.items[rows.targets - 1], self.items[rows.targets]
         runs = np.array_split(before, self.pool.count_for(len(targets)))
         pools, corrections = map(np.stack, zip(*(self.pool.sample(rng, run) for run in runs), strict=True))
@@ -123,23 +133,19 @@ class PackedBatches:
             "cells": rows.cells,
             "users": rows.users,
             "rows_after": self.offsets[rows.users + 1] - 1 - rows.targets,
-            "weights": rows.weights_ahead(self.lookahead),
+            "weights": rows.weights_ahead(self.lookahead) * (len(targets) / total),
             "corrections": corrections,
-            "excluded": np.concatenate(list(self._excluded(rows, pools))),
+            "excluded": self._excluded(rows, pools, [len(run) for run in runs]),
         }
         if self.holdout:
             batch["edge_weights"] = self.holdout.weights_without(
                 touched, self.items, rows.targets, rows.depths
             )
-        if self.contrast:
+        if self.contrast and with_views:
             batch["views"], batch["view_negatives"] = self.contrast.sample(rng)
         return PackedBatch(**{name: torch.from_numpy(array) for name, array in batch.items()})
 
-    def _excluded(self, rows: TargetRows, pools: NDArray) -> Iterator[NDArray]:
-        """For each pool's run of targets, the items that are no negatives. -> [targets, pool]."""
-        runs = (np.array_split(column, len(pools)) for column in (rows.targets, rows.depths))
-        for targets, depths, pool in zip(*runs, pools, strict=True):
-            if self.exclude_seen:
-                yield seen_in_pool(self.items, targets, depths, pool)
-            else:
-                yield self.items[targets, None].astype(np.int32) == pool.astype(np.int32)
+    def _excluded(self, rows: TargetRows, pools: NDArray, counts: list[int]) -> NDArray:
+        """The items that are no negatives, where each pool serves a run of `counts` targets."""
+        reaches = rows.depths if self.exclude_seen else np.zeros_like(rows.depths)
+        return seen_in_pools(self.items, rows.targets, reaches, pools, np.cumsum([0, *counts]), self._columns)

@@ -1,9 +1,11 @@
 """The RecBole dataloader of packed training."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import torch
 from pydantic import Field
 from recbole.config import Config
 from recbole.data.dataloader.abstract_dataloader import AbstractDataLoader
@@ -79,9 +81,24 @@ class PackedDataLoader(AbstractDataLoader):
         return len(self.batches)
 
     def __iter__(self) -> Iterator[PackedBatch]:
+        return (batch for (batch,) in self.steps(1))
+
+    def steps(self, parts: int) -> Iterator[list[PackedBatch]]:
+        """An epoch, each step as up to `parts` batches whose losses add up to the step's."""
         rng = np.random.default_rng([self.config["seed"], self.epoch if self.shuffle else 0])
         self.epoch += 1
         if buckets := self.batches.buckets:
             # Equal weights could still round to other buckets on other hardware.
             buckets.current = workers.from_first(buckets.current)
-        yield from self.batches.epoch(rng)
+        steps = self.batches.epoch(rng, parts)
+        alone = torch.get_num_threads() == 1 and self.config["device"].type == "cpu"
+        return steps if alone else _ahead(steps)
+
+
+def _ahead(steps: Iterator[list[PackedBatch]]) -> Iterator[list[PackedBatch]]:
+    """Build each step in another thread while the one before it trains."""
+    with ThreadPoolExecutor(1) as builder:
+        coming: Future[list[PackedBatch]] = builder.submit(next, steps, [])
+        while step := coming.result():
+            coming = builder.submit(next, steps, [])
+            yield step

@@ -18,7 +18,7 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.loaders.datasets import RowDataset
 from recbole_guesr.ranking import Pairs
 
-SCORES_PER_BLOCK = 1 << 22
+SCORES_PER_BLOCK, GPU_SCORES_PER_BLOCK = 1 << 22, 1 << 27
 MIN_QUERIES_PER_BLOCK = 32
 
 
@@ -75,7 +75,8 @@ class RankingDataLoader(FullSortEvalDataLoader):
         return self.rows(places), self._hidden(places), *_pairs(relevant)
 
     def _init_batch_size_and_step(self) -> None:
-        fitting = max(SCORES_PER_BLOCK // self._dataset.item_num, MIN_QUERIES_PER_BLOCK)
+        scores = SCORES_PER_BLOCK if self.config["device"].type == "cpu" else GPU_SCORES_PER_BLOCK
+        fitting = max(scores // self._dataset.item_num, MIN_QUERIES_PER_BLOCK)
         self.step = min(self.config["eval_batch_size"], fitting)
         self.set_batch_size(self.step)
 

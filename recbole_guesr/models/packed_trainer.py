@@ -1,9 +1,14 @@
 """RecBole's trainer, for a model that trains packed."""
 
+from collections.abc import Callable, Generator
+from contextlib import closing
 from typing import Any
 
 import torch
 from recbole.trainer import Trainer
+from recbole.trainer import trainer as stock
+from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.contract import ranks_all
@@ -13,15 +18,44 @@ from recbole_guesr.sequence.packing import Segments
 from recbole_guesr.sequence.screening import Screen
 
 _PROBE_WIDTH = 4
+_STEPS_PER_CHECK = 100
 
 
 class PackedTrainer(Trainer):
     _screen: Screen | None = None
 
-    def _train_epoch(self, train_data: PackedDataLoader, epoch_idx: int, *args: Any, **kwargs: Any) -> Any:
+    def _train_epoch(
+        self,
+        train_data: PackedDataLoader,
+        epoch_idx: int,
+        loss_func: Callable[..., Any] | None = None,
+        show_progress: bool = False,
+    ) -> Any:
+        """As RecBole's, which would wait for a GPU twice in each step to look at its loss."""
         check_encoder(self.model.eval())
-        train_data.epoch = epoch_idx
-        return super()._train_epoch(train_data, epoch_idx, *args, **kwargs)
+        self.model.train()
+        train_data.epoch, total = epoch_idx, torch.zeros(())
+        with closing(self._steps(train_data, loss_func or self.model.calculate_loss)) as steps:
+            bar = {"total": len(train_data), "desc": f"Train {epoch_idx:>5}", "ncols": 100}
+            for count, loss in enumerate(stock.tqdm(steps, **bar) if show_progress else steps, 1):
+                total = total + loss
+                if count % _STEPS_PER_CHECK == 0 or count == len(train_data):
+                    self._check_nan(total.sum())
+        return tuple(total.tolist()) if total.dim() else total.item()
+
+    def _steps(
+        self, train_data: PackedDataLoader, loss_func: Callable[..., Any]
+    ) -> Generator[Tensor, None, None]:
+        """Train for an epoch, yielding each step's loss, or its terms if the model gives a tuple."""
+        for batch in train_data:
+            self.optimizer.zero_grad()
+            loss = loss_func(batch.to(self.device))
+            terms = torch.stack([each.sum() for each in loss]) if isinstance(loss, tuple) else loss.squeeze()
+            terms.sum().backward()
+            if self.clip_grad_norm:
+                clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
+            self.optimizer.step()
+            yield terms.detach()
 
     def _full_sort_batch_eval(self, batched_data: Any) -> Any:
         """Most metrics need only top-k lists, which a `Screen` finds faster than every score."""

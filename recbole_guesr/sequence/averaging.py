@@ -1,6 +1,6 @@
 """A running average of the weights, which ranks better than the weights of any one step."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -35,14 +35,20 @@ class WeightAverage:
         finally:
             self._swap()
 
-    @torch.no_grad()
-    def update(self) -> None:
-        """Take in the weights of one more step."""
+    @property
+    def rate(self) -> float:
+        """The share of the way to the next step's weights that the average goes."""
         reach = 1 + self.share * self.steps
         stride = STRIDE if reach >= STRIDE**2 else 1
-        if self.steps % stride == 0:
+        return 0 if self.steps % stride else stride / reach
+
+    @torch.no_grad()
+    def update(self, without: Container[Tensor] = ()) -> None:
+        """Take in the weights of one more step. The caller averages those in `without` itself."""
+        if rate := self.rate:
             for average, parameter in zip(self.stored, self.parameters, strict=True):
-                average.lerp_(parameter, stride / reach)
+                if parameter not in without:
+                    average.lerp_(parameter, rate)
         self.steps += 1
 
     @torch.no_grad()

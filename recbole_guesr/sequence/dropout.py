@@ -1,11 +1,25 @@
 """Dropout with cheap masks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
 
 _STARTS = 1 << 16
+_generator: ContextVar[torch.Generator | None] = ContextVar("generator", default=None)
+
+
+@contextmanager
+def cutting_by(generator: torch.Generator | None) -> Iterator[None]:
+    """Set the generator of this thread's masks. One thread at most may keep torch's, as None."""
+    token = _generator.set(generator)
+    try:
+        yield
+    finally:
+        _generator.reset(token)
 
 
 class StripDropout(nn.Module):
@@ -24,7 +38,7 @@ class StripDropout(nn.Module):
     def mask(self, values: Tensor) -> Tensor:
         """What training multiplies the values by."""
         strip = _strip(self.rate, _STARTS + (1 << values.numel().bit_length()), values.dtype, values.device)
-        start = int(torch.randint(_STARTS, ())) if self.rate else 0
+        start = int(torch.randint(_STARTS, (), generator=_generator.get())) if self.rate else 0
         return strip[start : start + values.numel()].view(values.shape)
 
 

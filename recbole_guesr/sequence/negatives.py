@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from recbole_guesr.data.queries import concatenated_ranges
+from recbole_guesr.compiled import kernel
 
 # With one pool a step, an item is a negative seldom and then for everyone. That noise costs accuracy.
 TARGETS_PER_POOL, MAX_POOLS = 256, 12
@@ -65,21 +65,35 @@ def _edges(sizes: NDArray) -> NDArray:
     return np.concatenate([[0], sizes.cumsum()])
 
 
-def seen_in_pool(items: NDArray, targets: NDArray, depths: NDArray, pool: NDArray) -> NDArray:
-    """Whether an item of the sorted pool is the target, or before it in its history. -> [targets, pool].
+@kernel
+def seen_in_pools(
+    items: NDArray, targets: NDArray, reaches: NDArray, pools: NDArray, edges: NDArray, columns: NDArray
+) -> NDArray:
+    """Whether an item of a target's pool is that target, or one of `reaches` before it. -> [targets, size].
 
-    `targets` are indices into the flat histories `items`, and `depths` their places in their own history.
+    `targets` are indices into the flat histories `items`. Sorted pool p serves those from `edges[p]` up to
+    `edges[p + 1]`. `columns` [n_items] is space to work in, which holds -1 before and after.
     """
-    never = np.iinfo(np.int16).max
-    opens = np.flatnonzero((np.diff(targets, prepend=-2) != 1) | (np.arange(len(targets)) % never == 0))
-    closes = np.append(opens[1:], len(targets)) - 1
-    lengths, counts = depths[closes] + 1, closes - opens + 1
-    history = concatenated_ranges(targets[closes] - depths[closes], lengths)
-    column = np.searchsorted(pool, items[history]).clip(max=len(pool) - 1)
-    drawn = pool[column] == items[history]
-    segment = np.repeat(np.arange(len(opens)), lengths)[drawn]
-    met_at = (history[drawn] - targets[opens][segment]).clip(min=0).astype(np.int16)
-    first_met = np.full((len(opens), len(pool)), never, np.int16)
-    np.minimum.at(first_met.reshape(-1), segment * len(pool) + column[drawn], met_at)
-    places = (targets - targets[opens].repeat(counts)).astype(np.int16)
-    return first_met[:, np.searchsorted(pool, pool)].repeat(counts, axis=0) <= places[:, None]
+    size = pools.shape[1]
+    seen = np.zeros((len(targets), size), np.bool_)
+    for pool in range(len(pools)):
+        for column in range(size - 1, -1, -1):
+            columns[pools[pool, column]] = column
+        for index in range(edges[pool], edges[pool + 1]):
+            target, first = targets[index], targets[index] - reaches[index]
+            if (
+                index > edges[pool]
+                and targets[index - 1] + 1 == target
+                and reaches[index - 1] + 1 == reaches[index]
+            ):
+                first, line, before = target, seen[index], seen[index - 1]
+                for column in range(size):
+                    line[column] = before[column]
+            for place in range(first, target + 1):
+                column = columns[items[place]]
+                while 0 <= column < size and pools[pool, column] == items[place]:
+                    seen[index, column] = True
+                    column += 1
+        for column in range(size):
+            columns[pools[pool, column]] = -1
+    return seen

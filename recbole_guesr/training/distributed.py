@@ -1,4 +1,4 @@
-"""Train GUESR on several workers, with `torchrun` and DistributedDataParallel."""
+"""Train GUESR on several workers, with `torchrun`."""
 
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,7 @@ class DistributedTrainer(Trainer):
 
     @cached_property
     def _shared_loss(self) -> DistributedDataParallel:
+        """Exchanges whole gradients, where the steps do not exchange their own rows."""
         # A variant may leave a part out, and the buffers, which hold the graph, never change.
         return DistributedDataParallel(
             _Loss(self.model), find_unused_parameters=True, broadcast_buffers=False
@@ -37,7 +38,11 @@ class DistributedTrainer(Trainer):
         # Dropout then differs between workers, and a resumed run needs no worker's random state.
         entropy = np.random.SeedSequence([self.config["seed"], epoch_idx, workers.rank()])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
-        return super()._train_epoch(train_data, epoch_idx, self._shared_loss, show_progress)
+        if epoch_idx == 0:
+            for weights in self.model.parameters():
+                torch.distributed.broadcast(weights.detach(), src=0)
+        loss_func = None if self.steps_divide else self._shared_loss
+        return super()._train_epoch(train_data, epoch_idx, loss_func, show_progress)
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
         if workers.rank() == 0:

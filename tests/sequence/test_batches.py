@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recbole_guesr.sequence.negatives import NegativePool, seen_in_pool
+from recbole_guesr.sequence.negatives import NegativePool, seen_in_pools
 from recbole_guesr.sequence.packing import TargetRows, cut_rows, pack_padded, prefix_mask
 from tests.sequence.support import N_ITEMS, flat, histories
 
@@ -53,15 +53,18 @@ def test_packing_keeps_each_padded_sequence_whole(sequences):
     assert unpacked == [each or [0] for each in sequences]
 
 
-@given(histories, st.integers(1, 14), st.lists(st.integers(1, N_ITEMS - 1), min_size=1))
-def test_seen_mask_covers_the_whole_past_and_none_of_the_future(sequences, width, pool):
+@given(histories, st.integers(1, 14), st.integers(1, 9), st.booleans())
+def test_seen_mask_covers_the_whole_past_and_none_of_the_future(sequences, width, size, with_past):
     items, rows = described(sequences, width)
-    pool = sorted(pool)
+    pools = np.sort(np.random.default_rng(size).integers(1, N_ITEMS, (2, size)))
+    edges, columns = np.array([0, len(rows.users) // 2, len(rows.users)]), np.full(N_ITEMS, -1, np.int16)
     expected = [
-        [item in sequences[user][: depth + 1] for item in pool]
-        for user, depth in zip(rows.users, rows.depths, strict=True)
+        [item in sequences[user][0 if with_past else depth : depth + 1] for item in pool]
+        for user, depth, pool in zip(rows.users, rows.depths, pools.repeat(np.diff(edges), 0), strict=True)
     ]
-    assert seen_in_pool(items, rows.targets, rows.depths, np.array(pool)).tolist() == expected
+    seen = seen_in_pools(items, rows.targets, rows.depths * with_past, pools, edges, columns)
+    assert seen.tolist() == expected
+    assert (columns == -1).all()
 
 
 def test_pool_draws_distinct_items_as_often_as_its_correction_says():

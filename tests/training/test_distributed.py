@@ -107,6 +107,6 @@ def test_workers_take_equally_many_steps_and_hold_every_target_once(lengths, wid
             batches = PackedBatches(items, offsets, pool=NegativePool(items, len(items) + 1, 3, 0), **options)
             steps = list(batches.epoch(np.random.default_rng(0)))
             assert len(steps) == len(batches)
-        for step in steps:
+        for (step,) in steps:
             found += step.split(step.touched[step.slots])[1].tolist()
     assert sorted(found) == sorted(set(items) - set(offsets + 1))

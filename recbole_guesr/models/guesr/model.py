@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from recbole_guesr.errors import UserError
 from recbole_guesr.graph.attribute_layer import AttributeLayer
 from recbole_guesr.graph.layer import GraphLayer
+from recbole_guesr.graph.lazy_table import LazyTable
+from recbole_guesr.graph.sums import Table, rows_of
 from recbole_guesr.loaders.batches import PackedBatch
 from recbole_guesr.loaders.datasets import RowDataset
 from recbole_guesr.models.evidence import WithEvidence
@@ -73,6 +75,8 @@ class GUESR(WithEvidence, Standalone, PackedBase):
         )
         self.contrast = settings.contrastive_loss()
         self.earliness = nn.Parameter(torch.zeros(size)) if settings.earliness_weight else None
+        self.lazy_tables: dict[Tensor, LazyTable] = {}
+        """What stands for an embedding's weights while an epoch leaves them out of date."""
         self._initialise()
 
     def _initialise(self) -> None:
@@ -84,8 +88,19 @@ class GUESR(WithEvidence, Standalone, PackedBase):
         # A user who never trains stays the same as an unknown one.
         nn.init.zeros_(self.user_embedding.weight)
 
+    @property
+    def steps_divide(self) -> bool:
+        """Whether `steps.divided_steps` may train it. A subclass could read stale rows, or race threads."""
+        usual = all(
+            each.is_cpu and each.requires_grad and each.dtype == torch.float32 for each in self.parameters()
+        )
+        return usual and type(self) is GUESR
+
+    def _table(self, embedding: nn.Embedding) -> Table:
+        return self.lazy_tables.get(embedding.weight, embedding.weight)
+
     def embed_items(self, items: Tensor, batch: PackedBatch | None = None) -> Tensor:
-        vectors = self.graph_layer(self.item_embedding.weight, items, batch and batch.edge_weights)
+        vectors = self.graph_layer(self._table(self.item_embedding), items, batch and batch.edge_weights)
         if self.attribute_layer is None:
             return vectors
         return vectors.add(self.attribute_layer(items), alpha=self.settings.attribute_weight)
@@ -118,16 +133,17 @@ class GUESR(WithEvidence, Standalone, PackedBase):
     def calculate_loss(self, interaction: PackedBatch | Interaction) -> Tensor:
         """The joint loss (Eq. 9); the optimiser adds the weight decay. A padded batch has no views."""
         loss = self.settings.prediction_weight * super().calculate_loss(interaction)
-        if self.settings.cl_weight and isinstance(interaction, PackedBatch):
+        if self.settings.cl_weight and isinstance(interaction, PackedBatch) and interaction.views is not None:
             views, negatives = interaction.views, interaction.view_negatives
             loss = loss + self.settings.cl_weight * self.contrast(
-                self.item_embedding.weight, views, negatives
+                self._table(self.item_embedding), views, negatives
             )
         return loss
 
     def user_vectors(self, users: Tensor) -> Tensor:
         """The u of Eq. 6; zero for user 0, who stands for anyone unknown. [n] -> [n, d]."""
-        return self.settings.user_weight * self.user_embedding(users)
+        table = self.lazy_tables.get(self.user_embedding.weight)
+        return self.settings.user_weight * (rows_of(table, users) if table else self.user_embedding(users))
 
     @torch.no_grad()
     def refresh_buckets(self) -> None:

@@ -1,12 +1,14 @@
 """GUESR's trainer: RecBole's, with bucket refreshes and averaged weights."""
 
+from collections.abc import Callable, Generator
 from typing import Any
 
 import torch
 from recbole.config import Config
-from torch import optim
+from torch import Tensor, optim
 
 from recbole_guesr.loaders.packed import PackedDataLoader
+from recbole_guesr.models.guesr.steps import divided_steps
 from recbole_guesr.models.packed_trainer import PackedTrainer
 from recbole_guesr.sequence.averaging import WeightAverage
 
@@ -17,7 +19,6 @@ class GUESRTrainer(PackedTrainer):
     def __init__(self, config: Config, model: Any) -> None:
         super().__init__(config, model)
         self.average = WeightAverage(model.parameters(), config["average_share"])
-        self.optimizer.register_step_post_hook(lambda *_: self.average.update())
         # glibc holds on to twice the largest block that it has freed, up to this size. With less, each
         # step would hand its gradients' pages back to the system and fault them in again.
         torch.empty(31 << 20, dtype=torch.uint8)
@@ -46,9 +47,25 @@ class GUESRTrainer(PackedTrainer):
                 group["fused"] = True
         return optimizer
 
+    @property
+    def steps_divide(self) -> bool:
+        """Whether `divided_steps` trains the model, and exchanges the workers' gradients itself."""
+        plain_adamw = type(self.optimizer) is optim.AdamW and len(self.optimizer.param_groups) == 1
+        return plain_adamw and not self.clip_grad_norm and self.model.steps_divide
+
     def _train_epoch(self, train_data: PackedDataLoader, epoch_idx: int, *args: Any, **kwargs: Any) -> Any:
         self.model.refresh_buckets()
         with self.average.training():
             loss = super()._train_epoch(train_data, epoch_idx, *args, **kwargs)
-            self.optimizer.zero_grad()  # frees as much memory as the weights take
+            self.optimizer.zero_grad()  # may free as much memory as the weights take
         return loss
+
+    def _steps(
+        self, train_data: PackedDataLoader, loss_func: Callable[..., Any]
+    ) -> Generator[Tensor, None, None]:
+        if self.steps_divide and loss_func == self.model.calculate_loss:
+            yield from divided_steps(self.model, train_data, self.optimizer, self.average)
+            return
+        for loss in super()._steps(train_data, loss_func):
+            self.average.update()
+            yield loss
