@@ -14,10 +14,19 @@ _ADDED_TO_GUESR = {
     "evidence": False,
     "lookahead_weight": 0.0,
 }
+# Likewise for the user-KNN models, under a key that only the models concerned have.
+_ADDED_TO_KNN: dict[str, dict[str, Any]] = {
+    "rank_similarity": {"max_raters": None},
+    "survivors": {"patience": None},
+    "fitness_rows": {"local_rounds": 0},
+}
 
 
 def migrated(settings: dict[str, Any]) -> dict[str, Any]:
     """Those of a .pth or a .resume file. GUESR and its subclasses are known by a key of theirs."""
+    for key, added in _ADDED_TO_KNN.items():
+        if key in settings:
+            settings = added | settings
     return _ADDED_TO_GUESR | settings if "interest_residual" in settings else settings
 
 
@@ -47,6 +56,8 @@ def migrated_section(checkpoint: dict[str, Any], section: dict[str, Any], path: 
             "neighbours": weights["graph_layer.neighbours"],
             "neighbour_weights": weights["graph_layer.weights"],
         }
+    else:
+        model = model | {"settings": migrated(model["settings"])}
     items, offsets = section["history_items"], section["history_offsets"]
     added = {
         "exclude_seen": settings.get("exclude_seen") is not False,

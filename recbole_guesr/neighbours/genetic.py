@@ -10,6 +10,7 @@ import numpy as np
 from recbole_guesr.neighbours.settings import SearchSettings
 
 TOURNAMENT_SIZE = 2
+NEGLIGIBLE_GAIN = 3e-4  # about 0.001 of MAE, on ratings from 1 to 5
 Progress = Callable[[int, float], None]
 
 
@@ -21,7 +22,7 @@ class Individual(NamedTuple):
 
 class SearchResult(NamedTuple):
     best: np.ndarray  # [bits]
-    history: np.ndarray  # [generations + 1]: the best fitness of each generation, the first one included
+    history: np.ndarray  # the best fitness of each generation that ran, the first one included
 
 
 def search(
@@ -57,7 +58,16 @@ def search(
             population = sorted(population[:1] + children, key=_unfitness)[:-1]
         history.append(population[0].fitness)
         progress(generation, history[-1])
+        if converged(history, settings.patience):
+            break
     return SearchResult(population[0].bits, np.array(history))
+
+
+def converged(history: list[float], patience: int | None) -> bool:
+    """Whether the last `patience` generations together raised the best fitness by a negligible share."""
+    if patience is None or len(history) <= patience:
+        return False
+    return math.isclose(history[-1], history[-1 - patience], rel_tol=NEGLIGIBLE_GAIN)
 
 
 def breed(

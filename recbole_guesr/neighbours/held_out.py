@@ -95,11 +95,11 @@ class HeldOutItems:
         self._candidates = Candidates(
             ranker.index, ranker.profiles, users, self.items.ravel(), settings.rank_neighbours, fixed, budget
         )
+        self._weights = ranker.weights(self._candidates.raters)
 
     def errors(self, labels: np.ndarray) -> np.ndarray:
         """[users] -> [held-out rows], each between 0 and 1."""
-        similarities = self._candidates.raters.similarities
-        scores = self._candidates.sums(labels, similarities, similarities)[0].reshape(self.items.shape)
+        scores = self._candidates.sums(labels, self._weights, self._weights)[0].reshape(self.items.shape)
         losses = (np.sign(scores[:, 1:] - scores[:, :1]) + 1) / 2
         return (losses * self.rivals).mean(axis=1)
 

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from recbole_guesr.neighbours import kernels
-from recbole_guesr.neighbours.matrix import squared_norms
+from recbole_guesr.neighbours.matrix import row_ids, squared_norms
 
 MEASURES = {"pearson": kernels.PEARSON, "cosine": kernels.COSINE, "euclidean": kernels.EUCLIDEAN}
 BLOCK_KEYS = 2**20
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Neighbours(NamedTuple):
@@ -24,11 +25,17 @@ class Neighbours(NamedTuple):
 class NeighbourIndex:
     """The raters of every item, grouped by cluster so that a query never visits another cluster."""
 
-    def __init__(self, matrix: csr_array, labels: np.ndarray, measure: str, shrinkage: float = 0) -> None:
+    def __init__(
+        self,
+        matrix: csr_array,
+        labels: np.ndarray,
+        measure: str,
+        max_raters: int | None,
+        shrinkage: float = 0,
+    ) -> None:
         """Index `matrix` [users, items], whose users are in the clusters `labels` [users]."""
         order = np.argsort(labels, kind="stable")
-        cells = csr_array((np.arange(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
-        by_item = cells[order].tocsc()
+        by_item = listed_cells(matrix, max_raters, measure)[order].tocsc()
         users = order.astype(np.uint32)[by_item.indices]
         self.labels = labels.astype(np.int32)
         self._cells = by_item.data
@@ -41,6 +48,11 @@ class NeighbourIndex:
             measure=MEASURES[measure],
             shrinkage=float(shrinkage),
         )
+
+    def reach(self, histories: csr_array) -> int:
+        """A length that holds every neighbour of any one of `histories` [n, items]."""
+        raters = self._raters.offsets[histories.indices + 1] - self._raters.offsets[histories.indices]
+        return min(int(np.bincount(row_ids(histories), raters).max(initial=1)), len(self.labels))
 
     def nearest_users(self, histories: csr_array, users: np.ndarray, limit: int) -> Neighbours:
         """One list for each row of `histories` [n, items], which belong to `users` [n]."""
@@ -83,6 +95,23 @@ class NeighbourIndex:
             users=users.astype(np.int64),
             clusters=self.labels[users],
         )
+
+
+def listed_cells(matrix: csr_array, max_raters: int | None, measure: str) -> csr_array:
+    """The number of each cell [users, items], for at most `max_raters` users of an item.
+
+    A query visits every listed user of its items, so an item that all have would otherwise make the work grow
+    with the square of the users. All items prefer the same users, whose similarities thus stay exact.
+    """
+    cells = csr_array((np.arange(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
+    if max_raters is None or np.bincount(matrix.indices).max(initial=0) <= max_raters:
+        return cells
+    # Shrinkage makes active users the nearest. The other measures do better with an even sample of ids.
+    keys = -np.diff(matrix.indptr) if measure == "pearson" else np.arange(matrix.shape[0]) * GOLDEN_RATIO % 1
+    by_item = cells[np.argsort(keys, kind="stable")].T.tocsr()
+    places = np.arange(matrix.nnz) - by_item.indptr[row_ids(by_item)]
+    kept = by_item.data[places < max_raters]
+    return csr_array((kept, (row_ids(matrix)[kept], matrix.indices[kept])), shape=matrix.shape)
 
 
 def blocks(count: int, width: int) -> Iterator[slice]:

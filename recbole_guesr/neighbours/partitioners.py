@@ -13,6 +13,7 @@ from recbole_guesr.neighbours.fitness import Fitness
 from recbole_guesr.neighbours.genetic import Progress, search
 from recbole_guesr.neighbours.kernels import NO_CLUSTER
 from recbole_guesr.neighbours.kmeans import lloyd, nearest
+from recbole_guesr.neighbours.local_step import move_users, useful_neighbours
 from recbole_guesr.neighbours.settings import GACFSettings, KMeansSettings, PCAGAKMSettings
 from recbole_guesr.neighbours.space import UserSpace, user_vectors
 
@@ -22,7 +23,7 @@ REMEMBERED_FITNESSES = 10_000
 
 class Partition(NamedTuple):
     labels: np.ndarray  # [users]: each user's cluster
-    history: np.ndarray  # [generations + 1]: the search's best fitness; empty without a search
+    history: np.ndarray  # [generations]: the search's best fitness; empty without a search
 
 
 def among_active(matrix: csr_array, partitioner: Callable[[csr_array], Partition]) -> Partition:
@@ -65,7 +66,17 @@ def ga_kmeans(matrix: csr_array, settings: PCAGAKMSettings, seed: int, progress:
 def genetic(
     matrix: csr_array, settings: GACFSettings, rated: bool, seed: int, progress: Progress
 ) -> Partition:
-    """The paper's search over the number of clusters, their centres and their sizes."""
+    """The paper's search over the number of clusters, their centres and their sizes; then the local step."""
+    found = _best_chromosome(matrix, settings, rated, seed, progress)
+    if not settings.local_rounds:
+        return found
+    links = useful_neighbours(matrix, settings, rated)
+    return Partition(move_users(found.labels, links, settings, np.random.default_rng(seed)), found.history)
+
+
+def _best_chromosome(
+    matrix: csr_array, settings: GACFSettings, rated: bool, seed: int, progress: Progress
+) -> Partition:
     encoding = Encoding(
         matrix.shape[0],
         settings.min_clusters,

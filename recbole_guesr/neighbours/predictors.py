@@ -22,7 +22,9 @@ class RatingPredictor:
         )
         self.residuals = with_values(ratings, ratings.data - self.baseline(row_ids(ratings), ratings.indices))
         self.profiles = self.residuals if settings.similarity == "pearson" else ratings
-        self.index = NeighbourIndex(self.profiles, labels, settings.similarity, settings.shrinkage)
+        self.index = NeighbourIndex(
+            self.profiles, labels, settings.similarity, settings.max_raters, settings.shrinkage
+        )
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """[n], [n] -> [n]."""
@@ -56,11 +58,15 @@ class ItemRanker:
     def __init__(self, matrix: csr_array, labels: np.ndarray, settings: RankSettings) -> None:
         self.settings = settings
         self.profiles = pattern(matrix)
-        self.index = NeighbourIndex(self.profiles, labels, settings.rank_similarity)
+        self.index = NeighbourIndex(self.profiles, labels, settings.rank_similarity, settings.max_raters)
         counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
         # Popularity breaks ties, and orders the items that no neighbour has.
         self.prior = (POPULARITY_WEIGHT * counts / counts.max(initial=1)).astype(np.float32)
         self._offsets, self._items = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
+
+    def weights(self, neighbours: Neighbours) -> np.ndarray:
+        """A vote weighs the similarity itself."""
+        return neighbours.similarities
 
     def scores(self, histories: csr_array, users: np.ndarray) -> np.ndarray:
         """Score every item for `histories` [n, items], which belong to `users` [n]. -> [n, items].
@@ -68,7 +74,7 @@ class ItemRanker:
         A user in no cluster, such as the padding id with a new history, is compared with everybody.
         """
         limit = self.settings.rank_neighbours
-        pool = limit if self.settings.rank_neighbourhood == "fixed" else self.profiles.shape[0]
+        pool = limit if self.settings.rank_neighbourhood == "fixed" else self.index.reach(histories)
         scores = np.tile(self.prior, (len(users), 1))
         for block in blocks(len(users), pool):
             neighbours = self.index.nearest_users(pattern(rows_of(histories, block)), users[block], pool)

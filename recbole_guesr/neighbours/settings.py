@@ -17,6 +17,8 @@ class RankSettings(Settings):
     rank_similarity: Literal["cosine", "euclidean"] = "cosine"
     rank_neighbourhood: Neighbourhood = "per_item"
     rank_neighbours: NeighbourCount = 20
+    max_raters: Size | None = 5_000
+    """An item leads to at most this many of its users, both in ranking and in predicting ratings."""
 
 
 class KNNSettings(RankSettings):
@@ -63,6 +65,8 @@ class SearchSettings(ClusterSettings):
     """`niches` keeps the fittest of parents and children, with places held for each number of clusters."""
     population: Annotated[int, Field(ge=2, le=10_000)] = 20
     generations: Annotated[int, Field(ge=0, le=1_000_000)] = 200
+    patience: Size | None = None
+    """The search ends early once this many generations have added almost nothing to the best fitness."""
     crossover_rate: Share = 0.5
     mutation_rate: Share = 0.1
     """The chance that a gene has one bit flipped."""
@@ -80,13 +84,16 @@ class GACFSettings(SearchSettings):
     min_cluster_size: Size = 5
     max_pair_share: Annotated[float, Field(gt=0, le=1)] = 0.3333
     """The most user pairs that may share a cluster."""
+    patience: Size | None = 10
     mutation_rate: Share = 0.2
     cluster_weights: Literal["ratings", "equal"] = "ratings"
     """How the clusters' errors are averaged (Eq. 2)."""
     diversity_weight: Weight = 0.0
     """The weight of the centres' diversity (Eq. 3)."""
-    fitness_rows: Annotated[int, Field(ge=1, le=200_000)] = 80_000
+    fitness_rows: Annotated[int, Field(ge=1, le=200_000)] = 30_000
     """Training rows that are held out to measure fitness."""
+    local_rounds: Annotated[int, Field(ge=0, le=1_000)] = 40
+    """How often, after the search, each user may move toward their useful neighbours."""
 
     @model_validator(mode="after")
     def _check_cluster_range(self) -> "GACFSettings":

@@ -1,5 +1,6 @@
 import copy
 import logging
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,9 +8,12 @@ import torch
 from recbole.data.interaction import Interaction
 from recbole.utils import utils
 
-from recbole_guesr import register, train
+from recbole_guesr import load, register, train
 from recbole_guesr.errors import UserError
 from recbole_guesr.neighbours import partitioners
+from recbole_guesr.neighbours.settings import GACFSettings, RankSettings
+from recbole_guesr.serving.model_file import read_checkpoint
+from recbole_guesr.settings.base import read_settings
 from recbole_guesr.training.run import prepare, run
 from tests.neighbours import reference
 from tests.support import config_for, rows_of, write_dataset
@@ -166,6 +170,7 @@ def test_one_user_with_repeated_rows_gets_a_result(protocol):
     [
         ("KMeansCF", {"n_clusters": 49}, "n_clusters=49 is more than the 48 users"),
         ("GACF", {"max_clusters": 49}, "max_clusters=49 is more than the 48 users"),
+        ("GACF", {"local_rounds": 10**6}, "local_rounds=1000000"),
         ("GACF", {"min_cluster_size": 30}, "48 users cannot fill"),
         ("GACF", {"min_clusters": 9, "max_clusters": 8}, "min_clusters=9 is above max_clusters=8"),
         ("GACF", {"max_pair_share": 0.01}, "max_pair_share=0.01 is out of reach"),
@@ -187,3 +192,25 @@ def test_ratings_are_refused_on_data_that_has_none(settings):
     write_dataset([(u, i, time) for u, i, _, time in rows_of({"a": range(20)})], header=UNRATED)
     with pytest.raises(UserError, match=r"shop has no \w+ column"):
         finished("UserKNN", **settings)
+
+
+def test_a_search_that_converges_says_so(caplog):
+    with caplog.at_level(logging.INFO):
+        history = finished("GACF", generations=200).trainer.model.search_history
+    assert 10 < len(history) < 100
+    assert f"Converged in generation {len(history) - 1}: best fitness {history[-1]:.4f}" in caplog.text
+
+
+def test_the_bound_on_raters_is_logged_and_served(caplog):
+    with caplog.at_level(logging.INFO):
+        runs = [finished("UserKNN", protocol="loo", max_raters=limit) for limit in (3, None)]
+    assert caplog.text.count("Items with more than max_raters") == 1
+    bounded, exact = (load(each.record["checkpoint"]).recommend("u1") for each in runs)
+    assert bounded["score"].sum() < exact["score"].sum()
+
+
+def test_a_released_file_keeps_the_settings_that_it_was_made_under():
+    checkpoint, section = read_checkpoint(Path(__file__).parents[1] / "serving" / "format-1" / "GACF.pth")
+    settings = read_settings(GACFSettings, checkpoint["config"])
+    assert (settings.max_raters, settings.patience, settings.local_rounds) == (None, None, 0)
+    assert RankSettings(**section["model"]["settings"]).max_raters is None

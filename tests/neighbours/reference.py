@@ -53,8 +53,9 @@ def baseline_table(table, settings):
     return mean + users[:, None] + items
 
 
-def similarity(x, y, measure, shrinkage=0):
-    shared = ~np.isnan(x) & ~np.isnan(y)
+def similarity(x, y, visible, measure, shrinkage=0):
+    """Only the `visible` items of `y` can be shared."""
+    shared = ~np.isnan(x) & visible
     if not shared.any():
         return 0
     if measure == "pearson":
@@ -62,31 +63,48 @@ def similarity(x, y, measure, shrinkage=0):
         norm = math.sqrt((x @ x) * (y @ y))
         return x @ y / norm * (n - 1) / (n - 1 + shrinkage) if n > 1 and norm else 0
     x, y = np.nan_to_num(x), np.nan_to_num(y)
-    return x @ y / math.sqrt((x @ x) * (y @ y)) if measure == "cosine" else 1 / (1 + math.dist(x, y))
+    xy = x[shared] @ y[shared]
+    if measure == "cosine":
+        return xy / math.sqrt((x @ x) * (y @ y))
+    return 1 / (1 + math.sqrt(max(x @ x + y @ y - 2 * xy, 0)))
 
 
-def neighbours(profiles, history, user, item, labels, measure, shrinkage, neighbourhood, limit):
+def listed(table, measure, max_raters):
+    """Whether each item leads to each user. [users, items]."""
+    rated = ~np.isnan(table)
+
+    def turn(user):
+        return -rated[user].sum() if measure == "pearson" else user * (1 + math.sqrt(5)) / 2 % 1
+
+    kept = np.zeros_like(rated)
+    for item, raters in enumerate(rated.T):
+        kept[sorted(np.flatnonzero(raters), key=turn)[:max_raters], item] = True
+    return kept
+
+
+def neighbours(profiles, history, user, raters, labels, measure, shrinkage, neighbourhood, limit, visible):
     """[(other user, similarity)] for one item."""
     scored = [
-        (other, similarity(history, profiles[other], measure, shrinkage))
+        (other, similarity(history, profiles[other], visible[other], measure, shrinkage))
         for other in range(len(profiles))
         if other != user and labels[user] in (labels[other], -1)
     ]
     ranked = sorted((pair for pair in scored if pair[1] > 0), key=lambda pair: -np.float32(pair[1]))
     if neighbourhood == "fixed":
         ranked = ranked[:limit]
-    return [pair for pair in ranked if not np.isnan(profiles[pair[0], item])][:limit]
+    return [pair for pair in ranked if raters[pair[0]]][:limit]
 
 
 def predict(table, labels, s, users, items):
     baseline = baseline_table(table, s)
     residuals = table - baseline
     profiles = residuals if s.similarity == "pearson" else table
-    predictions = []
+    predictions, visible = [], listed(table, s.similarity, s.max_raters)
     for u, i in zip(users, items, strict=True):
         found = neighbours(
-            profiles, profiles[u], u, i, labels, s.similarity, s.shrinkage, s.neighbourhood, s.n_neighbours
-        )
+            profiles, profiles[u], u, visible[:, i], labels,
+            s.similarity, s.shrinkage, s.neighbourhood, s.n_neighbours, visible,
+        )  # fmt: skip
         total = sum(value**s.amplification for _, value in found) + s.damping
         shift = sum(value**s.amplification * residuals[other, i] for other, value in found)
         predictions.append(baseline[u, i] + (shift / total if total else 0))
@@ -95,7 +113,8 @@ def predict(table, labels, s, users, items):
 
 def votes(table, history, labels, s, user, item):
     found = neighbours(
-        table * 0 + 1, history * 0 + 1, user, item, labels,
+        table * 0 + 1, history * 0 + 1, user, ~np.isnan(table[:, item]), labels,
         s.rank_similarity, 0, s.rank_neighbourhood, s.rank_neighbours,
+        listed(table, s.rank_similarity, s.max_raters),
     )  # fmt: skip
     return sum(value for _, value in found)

@@ -35,6 +35,7 @@ def predict_one(table, labels, user, item, **changes):
     n_neighbours=st.integers(1, 15),
     baseline=st.sampled_from(["biases", "user_mean"]),
     damping=st.sampled_from([0, 0.1]),
+    max_raters=st.sampled_from([None, 8, 4]),
 )
 def test_predictions_equal_a_plain_loop(similarity, seed, n_clusters, **changes):
     table = random_table(seed)
@@ -51,6 +52,7 @@ def test_predictions_equal_a_plain_loop(similarity, seed, n_clusters, **changes)
     rank_similarity=st.sampled_from(["cosine", "euclidean"]),
     rank_neighbourhood=neighbourhoods,
     rank_neighbours=st.integers(1, 15),
+    max_raters=st.sampled_from([None, 4, 2]),
 )
 def test_ranking_scores_equal_a_plain_loop(seed, n_clusters, **changes):
     table, histories = random_table(seed, density=0.3), random_table(seed + 1, density=0.3)
@@ -122,3 +124,14 @@ def test_results_do_not_depend_on_the_block_size(monkeypatch):
     monkeypatch.setattr(index, "BLOCK_KEYS", 7)
     for expected, blocked in zip(whole, results(), strict=True):
         assert np.array_equal(expected, blocked)
+
+
+@pytest.mark.parametrize("n_users", [6_000, 24_000])
+def test_an_item_that_everybody_has_leads_to_5000_users_however_many_there_are(n_users):
+    users = np.arange(n_users)
+    matrix = rating_matrix(users, np.zeros_like(users), np.ones(n_users), (n_users, 1))
+    found = ItemRanker(matrix, np.zeros_like(users), make(KNNSettings)).index
+    assert found.reach(matrix) == 5_000
+    met = found.nearest_users(matrix[[3]], users[[3]], n_users).users
+    assert len(set(met)) + index.listed_cells(matrix, 5_000, "cosine")[[3]].nnz == 5_000
+    assert np.bincount(met * 4 // n_users) == pytest.approx([1_250] * 4, abs=3)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,7 @@ from tests.neighbours.reference import make
 
 
 def run(fitness, seed=0, progress=lambda *_: None, **changes):
-    settings, rng = make(GACFSettings, **changes), np.random.default_rng(seed)
+    settings, rng = make(GACFSettings, **{"patience": None} | changes), np.random.default_rng(seed)
     return search(lambda bits: (float(fitness(bits)), bits[0]), [8] * 10, settings, rng, progress)
 
 
@@ -50,6 +52,17 @@ def test_every_generation_is_reported():
     reports = []
     result = run(np.sum, progress=lambda *report: reports.append(report), generations=3)
     assert reports == list(enumerate(result.history))
+
+
+@pytest.mark.parametrize(("late_gain", "generations"), [(0, 8), (1e-3, 8), (1e-2, 30)])
+def test_the_search_ends_after_patience_generations_of_negligible_gain(late_gain, generations):
+    calls = itertools.count()
+
+    def levelling_off(_):
+        generation = next(calls) // 20
+        return min(generation, 5) + late_gain * generation / 3
+
+    assert len(run(levelling_off, generations=30, patience=3).history) == generations + 1
 
 
 def test_crossover_swaps_tails_at_one_point_at_its_rate():

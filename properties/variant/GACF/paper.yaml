@@ -9,3 +9,6 @@ mutation_rate: 0.1
 cluster_weights: equal
 diversity_weight: 1
 survivors: children
+patience: ~
+local_rounds: 0
+fitness_rows: 80000

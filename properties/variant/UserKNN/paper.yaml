@@ -7,3 +7,4 @@ baseline: user_mean
 rank_similarity: euclidean
 rank_neighbourhood: fixed
 rank_neighbours: 40
+max_raters: ~

@@ -38,8 +38,20 @@ class PartitionTrainer(WeightlessTrainer):
         return {"cluster_sizes": sizes.tolist(), "share_of_user_pairs_compared": round(pair_share(sizes), 4)}
 
     def _train_epoch(self, *_args: Any, **_kwargs: Any) -> float:
+        self._mention_crowded_items()
         self.model.fit_partition(self._show_generation)
+        history = self.model.search_history
+        if len(history) and len(history) <= self.config["generations"]:
+            self.logger.info("Converged in generation %d: best fitness %.4f", len(history) - 1, history[-1])
         return 0.0
+
+    def _mention_crowded_items(self) -> None:
+        limit = self.model.settings.max_raters
+        if limit and (count := (np.bincount(self.model.training_matrix.indices) > limit).sum()):
+            self.logger.info(
+                "Items with more than max_raters=%d users: %d. Each leads to that many neighbours only; "
+                "--max_raters=None is exact, but slower.", limit, count,
+            )  # fmt: skip
 
     def _show_generation(self, generation: int, best: float) -> None:
         total = self.config["generations"]
