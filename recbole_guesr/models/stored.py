@@ -23,7 +23,7 @@ from recbole_guesr.settings.layers import variant_names
 _ENUMS = {"MODEL_TYPE": ModelType, "MODEL_INPUT_TYPE": InputType, "eval_type": EvaluatorType}
 _HERE = {"use_gpu": False, "single_spec": True, "local_rank": 0, "worker": 0, "log_wandb": False}
 # These would load an earlier run's weights, which the file's own replace.
-_NO_PRETRAINED = {
+_NO_PRETRAINED: dict[str, dict[str, Any]] = {
     "S3Rec": {"train_stage": "pretrain", "pre_model_path": ""},
     "RaCT": {"train_stage": "actor_pretrain"},
     "NeuMF": {"use_pretrain": False},
@@ -81,8 +81,8 @@ def stored_dataset(
     roles = [config[f"{role}_FIELD"] for role in ("USER_ID", "ITEM_ID", "RATING", "TIME")]
     # Only the protocols that split by user leave the rows in their order.
     changes = _AS_THEY_ARE | {"load_col": {"inter": roles}, "protocol": "loo"}
-    reading = Config.__new__(Config)
-    vars(reading).update(vars(config), final_config_dict=config.final_config_dict | changes)
+    reading: Any = Config.__new__(Config)
+    reading.__dict__.update(vars(config), final_config_dict=config.final_config_dict | changes)
     reading.table, reading.last_trained_part = Data(data.interactions[kept], data.catalogue), TRAIN
 
     class Stored(PrefixDataset if config["MODEL_TYPE"] == ModelType.SEQUENTIAL else RowDataset):  # type: ignore[misc]

@@ -27,7 +27,8 @@ FORMAT_VERSION = 2
 # The values of RecBole's ModelType.CONTEXT and ModelType.DECISIONTREE, and of EvaluatorType.VALUE.
 _OF_ROWS, _BY_VALUE = (3, 6), 2
 
-Checkpoint = Section = dict[str, Any]
+Checkpoint = dict[str, Any]
+Section = dict[str, Any]
 
 
 def data_entries(data: Data, n_items: int, trained: np.ndarray, filtered_out: Histories) -> dict[str, Any]:

@@ -18,6 +18,7 @@ SMALL = {
         "user_weight": 1.0,
     },
     "UserKNN": {},
+    "PCTM": {},
     "KMeansCF": {"n_clusters": 3, "protocol": "loo"},
     "PCAGAKM": {"generations": 1, "n_clusters": 3},
     "GACF": {"generations": 1, "protocol": "time"},

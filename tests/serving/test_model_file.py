@@ -81,7 +81,7 @@ assert not {"recbole", "sklearn"} & set(sys.modules)
 
 
 def test_loading_imports_no_recbole_and_changes_nothing_in_the_process(trained):
-    paths = trained("GUESR")[0], FORMAT_1 / "GUESR.pth", FORMAT_1 / "GACF.pth"
+    paths = trained("GUESR")[0], trained("PCTM")[0], FORMAT_1 / "GUESR.pth", FORMAT_1 / "GACF.pth"
     subprocess.run([sys.executable, "-c", UNCHANGED, *paths], check=True)
 
 
