@@ -19,11 +19,11 @@ class Contrary(GUESR):
 
 def test_a_subclass_is_served_by_its_own_code_or_not_at_all(sequences, capsys, monkeypatch):
     write_dataset(rows_of(sequences))
-    # With one epoch, validation chooses nothing, so both have the same weights.
     base, own = (
         train(each, "shop", **SMALL["GUESR"] | {"epochs": 1, "evidence": False})["checkpoint"]
         for each in (GUESR, Contrary)
     )
+    torch.save(torch.load(own) | {"state_dict": torch.load(base)["state_dict"]}, own)
     shutil.rmtree("dataset")
     with pytest.raises(UserError, match=r"model_class=Contrary\), or --model=mymodel.Contrary"):
         load(own)
