@@ -79,7 +79,7 @@ async def _respond(
         if request.scope["query_string"]:
             raise UserError("Give the arguments in the JSON body, and none in the URL.")
         body = kind.read(await _content(request))
-        call = getattr(watcher.served.model, kind.method)
+        call = getattr(watcher.served.model._giving_rows(), kind.method)
         if body.n_queries() > 1:
             reply = await to_thread.run_sync(_reply, call, body, limiter=batches)
         elif batches.borrowed_tokens:  # it may have to wait for the model, which must not stall the server
@@ -111,9 +111,7 @@ def _check_length(length: int) -> None:
 
 def _reply(call: Callable[..., Any], body: Body) -> bytes:
     notices: list[Notice] = []
-    table = call(**vars(body), warn=notices.append)
-    names = table.columns.tolist()  # `to_dict` takes several times as long
-    reply = {"rows": [dict(zip(names, row, strict=True)) for row in table.to_numpy(object).tolist()]}
+    reply = {"rows": call(**vars(body), warn=notices.append)}
     if notices:
         reply["warnings"] = [{"kind": each.kind, "ids": each.ids, "message": str(each)} for each in notices]
     return to_json(reply)

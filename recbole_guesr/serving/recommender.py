@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterable, Iterator
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -24,7 +24,7 @@ from recbole_guesr.serving.notices import Notice, Warn, report
 from recbole_guesr.serving.rules import RuleReader
 from recbole_guesr.serving.saving import write_model_file
 from recbole_guesr.serving.search import Scorer, Search
-from recbole_guesr.serving.tabulator import Request, Tabulator, joined
+from recbole_guesr.serving.tabulator import Columns, Request, Tabulator, as_frame, as_rows, frame
 
 
 class Recommender:
@@ -54,6 +54,7 @@ class Recommender:
         self._file, self._scorer, self._lister = file, scorer, Lister(file, scorer, approximate)
         self._asking = Asking(file, self._users, self._items)
         self._tabulator = Tabulator(self._lister, self._items)
+        self._collect: Callable[[Iterable[Columns]], Any] = as_frame
 
     @cached_property
     def user_ids(self) -> list[Any]:
@@ -113,7 +114,7 @@ class Recommender:
         rules = self._reader(labels, notices).rules(hide, allow, exclude, categories)
         request = Request.of(names, None if users is None else self._users, rules, k, details, explain)
         report(notices, warn)
-        return joined(self._tabulator.recommended(queries, request))
+        return self._collect(self._tabulator.recommended(queries, request))
 
     def recommend_all(
         self,
@@ -138,7 +139,7 @@ class Recommender:
         request = Request.of(self._file.user_ids, self._users, rules, k, details, explain)
         queries = self._asking.everyone(at)
         report(notices, warn)
-        return self._tabulator.recommended(queries, request)
+        return map(frame, self._tabulator.recommended(queries, request))
 
     def similar_items(
         self,
@@ -161,7 +162,7 @@ class Recommender:
         request = Request.of(names, self._items, rules, k, details, False)
         queries = Queries.new(list(self._items.required(names)[:, None]))
         report(notices, warn)
-        return joined(self._tabulator.tables(self._lister.similar, queries, request))
+        return self._collect(self._tabulator.tables(self._lister.similar, queries, request))
 
     def update(
         self,
@@ -200,7 +201,7 @@ class Recommender:
         numbers[numbers >= len(ends)] = 0  # which has no edges either
         ends, weights = ends[numbers], weights[numbers]
         scores, places = top_k(weights.masked_fill(weights <= 0, -torch.inf), whole_number("k", k))
-        return self._tabulator.table(self._items.typed(names), Lists(scores, ends.gather(1, places)))
+        return frame(self._tabulator.table(self._items.typed(names), Lists(scores, ends.gather(1, places))))
 
     def item_vectors(self) -> pd.DataFrame:
         """A copy of the vectors that items are scored with: a row for each item, indexed by its id."""
@@ -212,6 +213,12 @@ class Recommender:
         """The number of each item's bucket in the saved epoch, indexed by the item's id."""
         buckets = self._stored("buckets", "buckets").numpy()
         return pd.Series(buckets, self._item_index(len(buckets)), name="bucket", copy=True)
+
+    def _giving_rows(self) -> Any:
+        """The same model, with a list of dicts in place of each call's DataFrame, which is slow to make."""
+        model = copy(self)
+        model._collect = as_rows
+        return model
 
     def _reader(self, labels: Container[str], notices: list[Notice]) -> RuleReader:
         return RuleReader(self._items, self._tabulator.descriptions, labels, notices)

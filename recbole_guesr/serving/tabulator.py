@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 QUERIES_PER_BLOCK = 256
 
+Columns = dict[str, Any]
+"""A table as an array for each column."""
+
 
 class Request(NamedTuple):
     """What a call wants for its queries. Their `labels` are ids of `label_ids`, or else plain text."""
@@ -52,10 +55,10 @@ class Tabulator:
         """A lock cannot be copied, or sent to another process."""
         return Tabulator, (self._lister, self._items)
 
-    def recommended(self, queries: Queries, request: Request) -> Iterator[pd.DataFrame]:
+    def recommended(self, queries: Queries, request: Request) -> Iterator[Columns]:
         return self.tables(self._lister.search(len(queries), request.rules, request.k), queries, request)
 
-    def tables(self, search: Search, queries: Queries, request: Request) -> Iterator[pd.DataFrame]:
+    def tables(self, search: Search, queries: Queries, request: Request) -> Iterator[Columns]:
         """A table for each block, and one with no rows where there is no query."""
         for start in range(0, max(len(queries), 1), QUERIES_PER_BLOCK):
             labels = request.labels[start : start + QUERIES_PER_BLOCK]
@@ -70,7 +73,7 @@ class Tabulator:
 
     def table(
         self, labels: Any, lists: Lists, details: bool = False, reasons: list[str] | None = None
-    ) -> pd.DataFrame:
+    ) -> Columns:
         """A row for each filled place of the `lists`. `labels` is an array with an entry for each list."""
         filled = lists.scores.numpy() > -np.inf
         (rows, places), items = filled.nonzero(), lists.items.numpy()[filled]
@@ -86,7 +89,7 @@ class Tabulator:
             columns["categories"] = np.fromiter(categories, object, len(items))
         if reasons is not None:
             columns["because"] = np.array(reasons, dtype=object)
-        return pd.DataFrame(columns, copy=False)
+        return columns
 
     def _lists(
         self, search: Search, block: Queries, labels: list[str], request: Request
@@ -100,6 +103,23 @@ class Tabulator:
         from recbole_guesr.serving.reasons import Reasons  # imports numba
 
         return Reasons(self._lister, self.descriptions)
+
+
+def frame(table: Columns) -> pd.DataFrame:
+    return pd.DataFrame(table, copy=False)
+
+
+def as_frame(tables: Iterable[Columns]) -> pd.DataFrame:
+    return joined(map(frame, tables))
+
+
+def as_rows(tables: Iterable[Columns]) -> list[dict[str, Any]]:
+    """In plain Python values."""
+    return [
+        dict(zip(table, row, strict=True))
+        for table in tables
+        for row in zip(*(column.tolist() for column in table.values()), strict=True)
+    ]
 
 
 def joined(blocks: Iterable[pd.DataFrame]) -> pd.DataFrame:

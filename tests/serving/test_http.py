@@ -217,7 +217,7 @@ def test_a_client_that_offers_http_2_as_javas_does_is_answered(port, caplog):
 
 
 def test_a_batch_and_a_list_that_waits_for_it_hold_up_no_other_request(port, watcher, monkeypatch):
-    started, answered, real = Semaphore(0), Event(), watcher.served.model.similar_items
+    started, answered, real = Semaphore(0), Event(), watcher.served.model._giving_rows().similar_items
 
     def slow(**arguments):
         started.release()
