@@ -33,7 +33,7 @@ LATEST_TRIED, LATEST_TRIED_BLIND = 3, 10
 # In the units of a ranker's score, and in standard deviations of a model's own scores.
 LEAST_FALL, HIGH = 0.02, 1.0
 # An item of the history that matters less than this share of popularity's lift is never named in its place.
-SHARE_OF_TREND = 0.25
+SHARE_OF_TREND = 0.15
 SCORES_AT_ONCE, QUERIES_AT_ONCE, WORDED_AT_MOST = 1 << 22, 32, 3
 
 Claim = Callable[[int, int, bool], str | None]
