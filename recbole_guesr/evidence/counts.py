@@ -19,7 +19,7 @@ KINDS = {
     "network": ("network",),
     "graph": graph.INPUTS,
     "own": own.INPUTS,
-    "trend": (*trend.INPUTS, "popularity", "new", "absence", "live"),
+    "trend": (*trend.INPUTS, "popularity", "new", "lateness", "absence", "live"),
     "text": text.INPUTS,
 }
 INPUTS = tuple(name for names in KINDS.values() for name in names)
@@ -40,6 +40,7 @@ class Counts:
     period: float
     rows: NDArray
     repeats: NDArray
+    lateness: NDArray
     links: Sparse
     demand: Sparse
     titles: Sparse
@@ -72,6 +73,7 @@ class Counts:
             period=period,
             rows=rows,
             repeats=own.repeat_shares(users, items, rows),
+            lateness=trend.lateness(users, items, rows),
             links=graph.count_links(users, items, step_numbers(times, visits), periods, rows),
             demand=trend.count_demand(items[timed], periods[timed], size + 1),
             titles=titles,
@@ -136,7 +138,7 @@ class Counts:
     @cached_property
     def _by_item(self) -> NDArray:
         popularity = np.log1p(10 * self.rows / self.rows[self.rows > 0].mean())
-        return np.stack([popularity, self.rows == 0], dtype=np.float32)
+        return np.stack([popularity, self.rows == 0, self.lateness], dtype=np.float32)
 
     def vectors_from_text(self, vectors: NDArray, trained: NDArray | None = None) -> NDArray:
         """A model's item `vectors` [items, d], with a guess from titles and categories for the untrained.

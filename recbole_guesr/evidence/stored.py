@@ -88,7 +88,7 @@ class Reranker:
         )
         counts, hidden, vectors = reranker.counts, reranker.hidden.items, reranker.vectors
         if not (
-            counts.rows.shape == counts.repeats.shape == hidden.shape
+            counts.rows.shape == counts.repeats.shape == counts.lateness.shape == hidden.shape
             and hidden.dtype == bool
             and counts.period > 0
             and (

@@ -18,6 +18,13 @@ def period_of(users: NDArray, times: NDArray) -> float:
     return float(np.median(ages[ages > 0])) if has_clock(users, times) else np.inf
 
 
+def lateness(users: NDArray, items: NDArray, rows: NDArray) -> NDArray:
+    """How late in the histories each item's rows stand, from -5 to 5: a trend that needs no clock."""
+    lengths = np.bincount(users)
+    places = (np.arange(len(users)) - (lengths.cumsum() - lengths)[users] + 0.5) / lengths[users] - 0.5
+    return (10 * np.bincount(items, places, len(rows)) / (rows + 3)).astype(np.float32)
+
+
 def count_demand(items: NDArray, periods: NDArray, size: int) -> Sparse:
     """Each item's rows in time order: their times, and the decayed counts up to each, [rows, half-lives]."""
     offsets = np.append(0, np.bincount(items, minlength=size).cumsum())

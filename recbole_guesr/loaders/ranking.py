@@ -25,6 +25,8 @@ MIN_QUERIES_PER_BLOCK = 32
 class RankingDataLoader(FullSortEvalDataLoader):
     """Blocks of queries: under `future` one for each visit of the given `kinds`, and else for each user.
 
+    Where there are more than `most` queries, it has a fixed sample of that many.
+
     Attributes:
         users: the user of each query, [queries].
         relevant: true for the items that a query should find, [queries, items].
@@ -37,6 +39,7 @@ class RankingDataLoader(FullSortEvalDataLoader):
         sampler: None,
         shuffle: bool = False,
         kinds: Sequence[str] = (RETURNING,),
+        most: int | None = None,
     ) -> None:
         self.uid_field, self.iid_field = dataset.uid_field, dataset.iid_field
         self._split, self._part = dataset.split_rows, PHASES.index(dataset.phase)
@@ -46,6 +49,13 @@ class RankingDataLoader(FullSortEvalDataLoader):
             by_user = dataset.pairs(dataset.inter_feat)
             self.users = np.flatnonzero(np.diff(by_user.indptr))
             self._live_rows, self.relevant = np.zeros_like(self.users), by_user[self.users]
+        if most and len(self.users) > most:
+            kept = np.sort(np.random.default_rng(0).choice(len(self.users), most, replace=False))
+            self.users, self._live_rows, self.relevant = (
+                self.users[kept],
+                self._live_rows[kept],
+                self.relevant[kept],
+            )
         self.queries = dataset.queries(self.users, self._live_rows)
         self.unknown = ~dataset.known_items()
         self._own_queries = np.array_split(np.arange(len(self.users)), workers.count())[workers.rank()]

@@ -36,10 +36,10 @@ class EvidenceSettings(Settings):
 
     @classmethod
     def derived(cls, statistics: Statistics, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {"evidence": _can_rerank(given)}
+        return {"evidence": can_rerank(given)}
 
 
-def _can_rerank(config: Any) -> bool:
+def can_rerank(config: Any) -> bool:
     """A subclass with scores of its own is ranked by those."""
     own_scores = config.model_class.full_sort_predict is not WithEvidence.full_sort_predict
     return not (own_scores or is_stock(config)) and config["eval_type"] == EvaluatorType.RANKING
@@ -57,7 +57,7 @@ class WithEvidence(AbstractRecommender):
     passes_scores_on = True
 
     def __init__(self, config: Config, dataset: RowDataset) -> None:
-        if config["evidence"] is True and not _can_rerank(config):
+        if config["evidence"] is True and not can_rerank(config):
             raise UserError(
                 "Evidence needs a ranking protocol other than recbole, and no full_sort_predict of your own."
             )

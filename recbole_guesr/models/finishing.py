@@ -13,6 +13,9 @@ from recbole_guesr.data.splits import TRAIN, VALID
 from recbole_guesr.host.checkpoints import load_checkpoint
 from recbole_guesr.host.contract import ranks_all
 from recbole_guesr.loaders.datasets import RowDataset
+from recbole_guesr.loaders.ranking import RankingDataLoader
+
+MOST_CHOOSING_QUERIES = 12_000
 
 
 class FinishingTrainer(Trainer):
@@ -35,7 +38,8 @@ class FinishingTrainer(Trainer):
         uses_evidence = self.config["evidence"] is True
         if uses_evidence:
             self.model.reranker = None  # epochs are chosen on the model's own scores
-        score, result = super().fit(train_data, valid_data, verbose, saved, *args, **kwargs)
+        choosing = _sample_of(valid_data) if uses_evidence else valid_data
+        score, result = super().fit(train_data, choosing, verbose, saved, *args, **kwargs)
         if valid_data is None or not (uses_evidence or self.config["take_in_validation"]):
             return score, result
         epochs = self.load_best() if saved else len(self.train_loss_dict)
@@ -109,3 +113,10 @@ class FinishingTrainer(Trainer):
             self.model.best_items(interaction.to(self.device), max(self.config["topk"])),
             *relevant,
         )
+
+
+def _sample_of(valid_data: Any) -> Any:
+    """The queries that choose the epoch. All of them are scored once the ranker has been fitted."""
+    if not isinstance(valid_data, RankingDataLoader) or len(valid_data.users) <= MOST_CHOOSING_QUERIES:
+        return valid_data
+    return RankingDataLoader(valid_data.config, valid_data.dataset, None, most=MOST_CHOOSING_QUERIES)

@@ -103,6 +103,16 @@ def test_text_evidence_equals_a_plain_loop(field):
         np.testing.assert_allclose(found[user - 1], np.array(views_of(rows, True)) @ cosines, rtol=1e-5)
 
 
+def test_lateness_equals_a_plain_loop():
+    places = {item: [] for item in range(14)}
+    for user in (1, 2, 3):
+        rows = history(ROWS, user)
+        for place, (item, _) in enumerate(rows):
+            places[item].append((place + 0.5) / len(rows) - 0.5)
+    expected = [10 * sum(each) / (len(each) + 3) for each in places.values()]
+    np.testing.assert_allclose(Counts.of(ROWS, ITEMS, visits=False).lateness, expected, atol=1e-6)
+
+
 def test_titles_match_in_any_case_and_without_spaces():
     terms = text.title_terms(Catalogue(list("abcde"), ["RED-cup", "red", "绿茶", "红茶杯", "?"], [()] * 5))
     assert (terms.columns.tolist(), terms.offsets.tolist()) == ([0, 0, 3, 3], [0, 0, 1, 2, 3, 4, 4])

@@ -9,6 +9,9 @@ import torch
 from recbole.utils.case_study import full_sort_topk
 
 from recbole_guesr import GUESR, UserError, register, train
+from recbole_guesr.models import finishing
+from recbole_guesr.models.guesr.settings import schedule
+from recbole_guesr.settings.base import Statistics
 from recbole_guesr.training.run import run
 from tests.support import config_for, shop_rows, write_dataset
 
@@ -41,6 +44,31 @@ def test_lists_full_scores_and_single_scores_give_one_order(protocol, shop):
     assert torch.equal(full_sort_topk(loader.users[:20], model, loader, 10).indices, lists.items)
     rows["item_id"] = lists.items[:, 3]
     assert torch.equal(model.predict(rows), lists.scores[:, 3])
+
+
+def test_many_queries_choose_the_epoch_by_a_sample_and_are_all_reported(shop, monkeypatch):
+    whole = train("GUESR", "shop", **SMALL | {"epochs": 1})
+    monkeypatch.setattr(finishing, "MOST_CHOOSING_QUERIES", 25)
+    sampled = train("GUESR", "shop", **SMALL | {"epochs": 1})
+    assert sampled["valid_curve"] != whole["valid_curve"]
+    assert sampled["best_valid_result"] == whole["best_valid_result"]
+
+
+@pytest.mark.parametrize(
+    ("given", "users", "expected"),
+    [
+        ({}, 10, (32, 1)),
+        ({}, 10**6, (32, 4)),
+        ({"protocol": "future"}, 10**6, (20, 4)),
+        ({"variant": "no-evidence"}, 10**6, (100, 2)),
+        ({"protocol": "recbole"}, 0, (100, 1)),
+        ({"epochs": 30}, 10**6, (30, 2)),
+        ({"epochs": 8}, 10**6, (8, 1)),
+    ],
+)
+def test_evidence_shortens_the_run_and_the_last_epoch_is_validated(given, users, expected, shop):
+    statistics = Statistics(users, 1_000, 10_000, 10, users, bool)
+    assert tuple(schedule(statistics, config_for("GUESR", **given)).values()) == expected
 
 
 def test_epochs_are_chosen_on_the_network_and_the_validation_figure_is_cross_fitted(shop):

@@ -1,5 +1,6 @@
 """GUESR's settings, and the rules that derive the `auto` ones from the training rows."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ from pydantic import Field
 
 from recbole_guesr.graph.settings import ContrastSettings
 from recbole_guesr.loaders.packed import BatchSize, PackedSettings, PoolSize
+from recbole_guesr.models.evidence import can_rerank
 from recbole_guesr.settings.base import Auto, Positive, Rate, Share, Size, Statistics, Weight
 from recbole_guesr.settings.general import HistoryLength
 
@@ -24,10 +26,12 @@ LARGE_NETWORK = {
     "hidden_dropout_prob": 0.15,
 }
 SMALLEST_BATCH, USUAL_BATCH, LARGEST_BATCH = 8, 3_072, 32_768
-# The optimiser visits every embedding in each step. For this many, that costs less than one target does.
+# On a GPU the optimiser visits every embedding in each step. This many cost less than one target does.
 EMBEDDINGS_PER_TARGET = 20
 # Validation scores about this many items in half the time that training takes for one target.
 SCORES_PER_TARGET, LONG_RUN = 2_000, 20
+# The network alone gains for long. The ranker makes up for its later epochs, and soonest under `future`.
+EPOCHS_ALONE, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE = 100, 32, 20
 
 
 class GUESRSettings(ContrastSettings, PackedSettings):
@@ -83,9 +87,10 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     average_share: Share = 0.2
     """The share of the steps so far that the averaged weights reach back over."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
-    epochs: Size = 100
+    epochs: Size | Auto = "auto"
+    """The most: 32 with evidence, or 20 under `future`, and 100 without."""
     eval_step: Annotated[int, Field(ge=0)] | Auto = "auto"
-    """Epochs between validations: 2 on a long run where one costs about as much as an epoch, and else 1."""
+    """Epochs between validations: on a long run where one is costly, 4 with evidence and 2 without."""
     stopping_step: Annotated[int, Field(ge=0)] = 5
 
     @property
@@ -101,9 +106,7 @@ class GUESRSettings(ContrastSettings, PackedSettings):
         def between(sparse: float, dense: float) -> float:
             return round(float(sparse + density * (dense - sparse)), 3)
 
-        costly = statistics.n_validated_users * statistics.n_items > SCORES_PER_TARGET * statistics.n_targets
-        usual = {
-            "eval_step": 2 if costly and given["epochs"] >= LONG_RUN and given["epochs"] % 2 == 0 else 1,
+        usual = schedule(statistics, given) | {
             "MAX_ITEM_LIST_LENGTH": SHORT_WINDOW if length <= SHORT_WINDOW / 2 else LONG_WINDOW,
             "hidden_size": 64,
             "inner_size": 128,
@@ -121,6 +124,18 @@ class GUESRSettings(ContrastSettings, PackedSettings):
         return (
             usual | LARGE_NETWORK if length >= DENSE_HISTORY and statistics.n_targets >= LARGE_DATA else usual
         )
+
+
+def schedule(statistics: Statistics, given: Mapping[str, Any]) -> dict[str, Any]:
+    """`epochs`, and an `eval_step` that divides them, so that the last is validated."""
+    evidence = can_rerank(given) if given["evidence"] == "auto" else given["evidence"]
+    with_evidence = EPOCHS_IN_FUTURE if given["protocol"] == "future" else EPOCHS_WITH_EVIDENCE
+    epochs = given["epochs"]
+    if epochs == "auto":
+        epochs = with_evidence if evidence else EPOCHS_ALONE
+    costly = statistics.n_validated_users * statistics.n_items > SCORES_PER_TARGET * statistics.n_targets
+    step = math.gcd(epochs, 4 if evidence else 2) if costly and epochs >= LONG_RUN else 1
+    return {"epochs": epochs, "eval_step": step}
 
 
 def batch_size(n_targets: int, n_embeddings: int) -> int:
