@@ -27,8 +27,9 @@ exact_kernel = partial(kernel, fastmath=False)
 
 def memory_of(tensor: Tensor) -> NDArray:
     """An array that shares the tensor's memory. numba has no bfloat16, so that comes as its 16 bits."""
-    tensor = tensor.detach()
-    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.uint16).numpy()
+    return (tensor.detach() if tensor.requires_grad else tensor).numpy()
 
 
 @kernel
