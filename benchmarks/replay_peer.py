@@ -1,8 +1,8 @@
-"""RePlay's SASRec on saved histories. `speed.py` and `replay_race.py` run this with RePlay's own Python.
+"""RePlay's SASRec on saved histories. `step.py` and `replay_race.py` run this with RePlay's own Python.
 
 python replay_peer.py HISTORIES.npz rate|curve
 
-Prints one JSON line: training targets a second and in an epoch, or each validation's epoch and NDCG@10.
+Prints one JSON line: training targets a second, or each validation's epoch and NDCG@10.
 Batches are ready-made tensors and the loop is plain torch, so RePlay pays for no loader and no Lightning.
 """
 
@@ -89,8 +89,7 @@ def measure(path, part):
         stream = steps(model, optimizer, windows, n_items)
         list(islice(stream, WARM_UP_BATCHES))
         start = perf_counter()
-        rate = sum(islice(stream, TIMED_BATCHES)) / (perf_counter() - start)
-        return [rate, int((windows[:, :-1] != n_items).sum())]
+        return sum(islice(stream, TIMED_BATCHES)) / (perf_counter() - start)
     curve, every = {}, 2 if sparse else 5
     for epoch in range(1, MAX_VALIDATIONS * every + 1):
         list(steps(model, optimizer, windows, n_items))

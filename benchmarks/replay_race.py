@@ -3,7 +3,7 @@
     python -m venv ~/replay && ~/replay/bin/pip install 'replay-rec[torch]'
     python benchmarks/replay_race.py --replay=$HOME/replay/bin/python --data_path=DIR
 
-`speed.py` measures the time of an epoch on each side.
+`step.py` measures the training rate on each side.
 """
 
 import argparse
@@ -26,11 +26,11 @@ DENSE = {
 }
 
 
-def unfiltered(dataset, data_path):
+def unfiltered(dataset, data_path, **settings):
     from recbole_guesr.training.configuration import configure
 
     source = {"dataset": dataset, "data_path": data_path, "val_interval": None}
-    return configure(source | NETWORK | (DENSE if dataset == "ml-1m" else {}))
+    return configure(source | NETWORK | (DENSE if dataset == "ml-1m" else {}) | settings)
 
 
 def run_replay(python, loaders, part, threads):

@@ -22,11 +22,12 @@ ROWS_PER_USER, ITEMS_PER_GROUP = 50, 200
 QUERIES = 1_000
 
 
-def generated(rows):
+def generated(rows, items=None):
     random, users = np.random.default_rng(0), rows // ROWS_PER_USER
-    groups = random.integers(users // ITEMS_PER_GROUP, size=users).repeat(ROWS_PER_USER)
+    items = items or users
+    groups = random.integers(items // ITEMS_PER_GROUP, size=users).repeat(ROWS_PER_USER)
     near = groups * ITEMS_PER_GROUP + (ITEMS_PER_GROUP * random.random(rows) ** 2).astype(int)
-    popular = (users * random.random(rows) ** 4).astype(int)
+    popular = (items * random.random(rows) ** 4).astype(int)
     table = {
         "user_id:token": np.arange(users).repeat(ROWS_PER_USER),
         "item_id:token": np.where(random.random(rows) < 0.7, near, popular),
@@ -36,9 +37,9 @@ def generated(rows):
     return pd.DataFrame(table)
 
 
-def write_data(folder, rows):
+def write_data(folder, rows, items=None):
     folder.mkdir(parents=True)
-    generated(rows).to_csv(folder / f"{folder.name}.inter", sep="\t", index=False)
+    generated(rows, items).to_csv(folder / f"{folder.name}.inter", sep="\t", index=False)
 
 
 def measure(*arguments):

@@ -1,11 +1,10 @@
 """GUESR's network beside stock SASRec: data preparation, training rate and a validation pass.
 
-    python benchmarks/speed.py --data_path=DIR --datasets sports ml-1m [--replay=PYTHON]
+    python benchmarks/speed.py --data_path=DIR --datasets sports ml-1m
 
 Each measurement runs in a new process on the same number of threads, on unfiltered data. The stock side is
 RecBole's own dataset, loaders, model and trainer, with only the adaptations that it needs to run at all.
 Autograd's anomaly detection, which RecBole turns on by accident, is off on both sides.
-`--replay` adds the training rate of RePlay, from an environment that has it; see `replay_race.py`.
 """
 
 import argparse
@@ -19,7 +18,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import torch
-from replay_race import run_replay, unfiltered
+from replay_race import unfiltered
 from torch.utils.flop_counter import FlopCounterMode
 
 STOCK_BATCH_SIZE, STOCK_BATCHES, WARM_UP_BATCHES = 256, 30, 3
@@ -94,14 +93,6 @@ def default_guesr(dataset, data_path):
     return preparing, memory, rate, validating, counter.get_total_flops() / len(batch.cells)
 
 
-def replay(dataset, data_path, python):
-    """RePlay's targets a second and in an epoch, and GUESR's in an epoch."""
-    from recbole_guesr.training.run import prepare
-
-    loaders = prepare(unfiltered(dataset, data_path))
-    return *run_replay(python, loaders, "rate", torch.get_num_threads()), loaders[0].sample_size
-
-
 def in_scratch(side, threads, *arguments):
     torch.set_num_threads(threads)
     with TemporaryDirectory() as scratch:
@@ -109,11 +100,9 @@ def in_scratch(side, threads, *arguments):
         return side(*arguments)
 
 
-def measure(side, dataset, options, *arguments):
+def measure(side, dataset, options):
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(
-            in_scratch, side, options.threads, dataset, options.data_path, *arguments
-        ).result()
+        return process.submit(in_scratch, side, options.threads, dataset, options.data_path).result()
 
 
 def matmul_limit(dtype):
@@ -127,20 +116,13 @@ def main():
     parser.add_argument("--data_path", type=os.path.abspath, required=True)
     parser.add_argument("--datasets", nargs="+", default=["sports", "ml-1m"])
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--replay", type=os.path.abspath)
     options = parser.parse_args()
-    print("| Data | Measure | Peer | Its figure | GUESR | Gain |\n|---|---|---|---|---|---|")
+    print("| Data | Measure | Stock SASRec | GUESR | Gain |\n|---|---|---|---|---|")
     for dataset in options.datasets:
         stock, ours = (measure(side, dataset, options) for side in (stock_sasrec, default_guesr))
-        rows = [("Stock SASRec", *each) for each in zip(MEASURES, stock, ours, strict=False)]
-        if options.replay:
-            rate, its_targets, our_targets = measure(replay, dataset, options, options.replay)
-            rows.append(("RePlay", MEASURES[2], rate, ours[2]))
-            rows.append(("RePlay", ("An epoch, s", ".1f", -1), its_targets / rate, our_targets / ours[2]))
-        for peer, (name, form, power), theirs, own in rows:
-            gain = (own / theirs) ** power
-            print(f"| {dataset} | {name} | {peer} | {theirs:{form}} | {own:{form}} | {gain:.1f}x |")
-        print(f"| {dataset} | GFLOP/s in matrix products | | | {ours[2] * ours[4] / 1e9:.0f} | |", flush=True)
+        for (name, form, power), theirs, own in zip(MEASURES, stock, ours, strict=False):
+            print(f"| {dataset} | {name} | {theirs:{form}} | {own:{form}} | {(own / theirs) ** power:.1f}x |")
+        print(f"| {dataset} | GFLOP/s in matrix products | | {ours[2] * ours[4] / 1e9:.0f} | |", flush=True)
     torch.set_num_threads(options.threads)
     limits = (f"{matmul_limit(dtype):.0f} GFLOP/s in {dtype}" for dtype in (torch.float32, torch.bfloat16))
     print("\nThis machine's limit:", ", ".join(limits))

@@ -24,7 +24,7 @@ def weighted_sums(table: Table, members: Tensor, shares: Tensor) -> Tensor:
     """Each line's sum of `shares` times the rows of its `members`. [items, d], [n, m], [n, m] -> [n, d]."""
     if isinstance(table, LazyTable):
         if shares.requires_grad:
-            return (shares[:, :, None] * rows_of(table, members)).sum(dim=1)
+            return shares[:, None].bmm(rows_of(table, members)).squeeze(1)
         return table.sums(members, shares)
     if not table.is_cpu:
         return functional.embedding_bag(members, table, mode="sum", per_sample_weights=shares)

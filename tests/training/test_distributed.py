@@ -1,8 +1,12 @@
-"""Two workers on loopback."""
+"""Two workers on loopback: on one node, and on two that share no folder."""
 
 import json
+import shutil
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -20,8 +24,7 @@ from recbole_guesr.sequence.negatives import NegativePool
 from tests.support import loaders_for, rows_of, shop_rows, walks, write_dataset
 from tests.training.test_finishing import result
 
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
-RENDEZVOUS = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--rdzv-conf=is_host=1"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
 SETTINGS = {"train_batch_size": 128, "MAX_ITEM_LIST_LENGTH": 8, "use_gpu": False}
 # One launch does several runs, since starting the workers takes longer than any of them.
 JOB = f"""
@@ -54,10 +57,31 @@ with workers.joined():
     Trainer._valid_epoch = dying
     train(dataset="shop", epochs=6, resume="broken", **settings)
 """
+BOTH_WAYS = f"""
+from recbole_guesr import GUESR, train, workers
+
+class Plain(GUESR):
+    pass
+
+with workers.joined():
+    for model in (GUESR, Plain):
+        settings = dict({SETTINGS}, epochs=1, precision="float32", evidence=False)
+        train(model, "shop", resume=model.__name__, **settings)
+"""
 
 
-def launch(*arguments):
-    return subprocess.run([*TORCHRUN, *RENDEZVOUS, *arguments], capture_output=True, text=True, timeout=400)
+def launch(*arguments, folders=(".", "second")):
+    """Two workers, with a node for each folder. Returns each node's exit status and output."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
+    command = [*TORCHRUN, *address, f"--nnodes={len(folders)}", f"--nproc-per-node={2 // len(folders)}"]
+    run = partial(subprocess.run, capture_output=True, text=True, timeout=600)
+    with ThreadPoolExecutor() as nodes:
+        jobs = [
+            nodes.submit(run, [*command, f"--node-rank={rank}", *arguments], cwd=folder)
+            for rank, folder in enumerate(folders)
+        ]
+    return [job.result() for job in jobs]
 
 
 def finished(folder):
@@ -66,14 +90,16 @@ def finished(folder):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
-def test_two_workers_learn_report_exact_metrics_refit_and_survive_a_kill(monkeypatch):
+def test_two_nodes_learn_report_exact_metrics_refit_and_survive_a_kill(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     write_dataset(rows_of(walks(users=121)))
     visits = shop_rows(users=50, items=40).to_numpy()
     write_dataset(visits, "visits", "user_id:token\titem_id:token\ttimestamp:float")
     Path("job.py").write_text(JOB)
-    log = launch("job.py").stderr
-    assert "SIGKILL" in log, log
+    shutil.copytree("dataset", "second/dataset")
+    first, second = launch(Path("job.py").resolve())
+    assert "SIGKILL" in second.stderr, second.stderr
+    assert first.returncode
 
     training, _, test = loaders_for("GUESR", **SETTINGS)
     record = finished("whole")
@@ -91,10 +117,25 @@ def test_two_workers_learn_report_exact_metrics_refit_and_survive_a_kill(monkeyp
     assert result(finished("future-untested")) == result(finished("future-tested")) == result(future)
 
     assert not list(Path("broken").glob("*.json"))
-    job = launch("-m", "recbole_guesr", "train", "--resume=broken")
-    assert job.returncode == 0, job.stderr
-    assert job.stdout.count("GUESR on shop") == 1
+    first, second = launch("-m", "recbole_guesr", "train", "--resume=broken")
+    assert first.returncode == second.returncode == 0, first.stderr + second.stderr
+    assert (first.stdout + second.stdout).count("GUESR on shop") == 1
     assert result(finished("broken")) == result(record)
+    assert {path.suffix for path in Path("second").rglob("*") if path.is_file()} == {".inter"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
+def test_workers_that_exchange_rows_learn_what_whole_gradients_teach(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    write_dataset(rows_of(walks()))
+    Path("job.py").write_text(BOTH_WAYS)
+    (job,) = launch("job.py", folders=["."])
+    assert job.returncode == 0, job.stderr
+    by_rows, whole = (
+        load_checkpoint(finished(name)["checkpoint"])["state_dict"] for name in ("GUESR", "Plain")
+    )
+    for name in ("item_embedding.weight", "user_embedding.weight", "network.encoder.residual.weight"):
+        assert (by_rows[name] - whole[name]).norm() < 0.01 * whole[name].norm()
 
 
 @given(st.lists(st.integers(9, 20), min_size=4, max_size=30), st.integers(1, 8), st.integers(2, 4))
