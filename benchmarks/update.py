@@ -39,7 +39,7 @@ from recbole_guesr.conversion.reading import read_table
 from recbole_guesr.files import remove_drafts
 from recbole_guesr.serving.archive import read_archive
 
-DAYS, K = 30, 10
+DAYS, K, SEED = 30, 10, 101
 # Writing is a small part of a run, and the only one that can do harm.
 KILLS = {"start": 20, "writing": 10}
 
@@ -95,7 +95,7 @@ def trained(timeline, name, stop):
     if not note.exists():
         rows, items = timeline.write(name, -np.inf, stop)
         flags = [f"--dataset={rows}", f"--items={items}", f"--checkpoint_dir={name}", "--show_progress=false"]
-        note.write_text(json.dumps(cpu_seconds("train", *flags, "--refit")))
+        note.write_text(json.dumps(cpu_seconds("train", *flags, "--refit", f"--seed={SEED}")))
     return max(Path(name).glob("*.pth"), key=os.path.getmtime), json.loads(note.read_text())
 
 
