@@ -53,6 +53,9 @@ class Body(BaseModel):
     def n_queries(self) -> int:
         raise NotImplementedError
 
+    def is_slow(self) -> bool:
+        return self.n_queries() > 1
+
     def check_size(self) -> None:
         _at_most(MOST_QUERIES, self.n_queries(), "The batch has {:,} queries")
         _at_most(MOST_ROWS, self.n_queries() * self.k, "The queries times k come to {:,} rows")
@@ -86,6 +89,10 @@ class Recommend(Body):
 
     def n_queries(self) -> int:
         return max(_length(self.users), len(self._histories()))
+
+    def is_slow(self) -> bool:
+        """Reasons score the catalogue many times, as a batch does."""
+        return self.explain or super().is_slow()
 
     def check_size(self) -> None:
         super().check_size()

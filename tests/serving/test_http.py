@@ -216,21 +216,22 @@ def test_a_client_that_offers_http_2_as_javas_does_is_answered(port, caplog):
     assert caplog.text == ""
 
 
-def test_a_batch_and_a_list_that_waits_for_it_hold_up_no_other_request(port, watcher, monkeypatch):
-    started, answered, real = Semaphore(0), Event(), watcher.served.model._giving_rows().similar_items
+@pytest.mark.parametrize("first", [{"users": ["u1", "u2"]}, ONE_USER | {"explain": True}])
+def test_a_slow_request_and_one_that_waits_for_it_hold_up_no_other(port, watcher, monkeypatch, first):
+    started, answered, real = Semaphore(0), Event(), watcher.served.model._giving_rows().recommend
 
     def slow(**arguments):
         started.release()
         assert answered.wait(200)
         return real(**arguments)
 
-    monkeypatch.setattr(watcher.served.model, "similar_items", slow)
+    monkeypatch.setattr(watcher.served.model, "recommend", slow)
     with ThreadPoolExecutor() as pool:
         waiting = []
-        for items in (["i1", "i2"], "i1"):
-            waiting.append(pool.submit(ask, port, "/similar", {"items": items}))
+        for body in (first, ONE_USER):
+            waiting.append(pool.submit(ask, port, "/recommend", body))
             assert started.acquire(timeout=200)
-        assert ask(port, "/recommend", ONE_USER)[0] == 200
+        assert ask(port, "/health")[0] == 200
         answered.set()
         assert [each.result()[0] for each in waiting] == [200, 200]
 
