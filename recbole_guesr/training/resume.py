@@ -19,6 +19,7 @@ from recbole_guesr.host.contract import model_defaults
 from recbole_guesr.host.lookup import find_model, is_own, model_names
 from recbole_guesr.loaders.reading import data_digest, data_files
 from recbole_guesr.models.registry import register
+from recbole_guesr.serving.saving import StoredConfig
 from recbole_guesr.settings.literals import plain
 from recbole_guesr.training.configuration import as_written, configure, import_path
 from recbole_guesr.training.distributed import check_distributable
@@ -191,13 +192,18 @@ def _check_checkpoint(journal: Journal, config: Config) -> None:
     validated = state and state["progress"]["valid_curve"]
     if journal.record or validated or (state and not has_epochs_left(journal, config)):
         try:
-            load_checkpoint(journal.checkpoint)
+            checkpoint = load_checkpoint(journal.checkpoint)
         except UserError as error:
             fault = "truncated or damaged" if Path(journal.checkpoint).exists() else "missing"
             raise UserError(
                 f"{journal.checkpoint} is {fault}, and it alone held the run's best weights. "
                 f"Restore it, or delete {journal.path} and train afresh."
             ) from error
+        if isinstance(checkpoint["config"], StoredConfig):
+            raise UserError(
+                f"`update` or `save` has replaced {journal.checkpoint}, and resuming its run would undo "
+                "that. Train it further with `update --epochs=N`, or train afresh in another folder."
+            )
 
 
 def _digests_with_unread_files(config: Config) -> Iterator[str]:

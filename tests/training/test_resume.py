@@ -12,7 +12,7 @@ import pytest
 import torch
 from recbole.trainer import Trainer
 
-from recbole_guesr import UserError, register, train
+from recbole_guesr import UserError, load, register, train
 from recbole_guesr.cli import main
 from recbole_guesr.host.checkpoints import load_checkpoint
 from tests.support import rows_of, walks, write_dataset
@@ -151,6 +151,15 @@ def test_a_lost_checkpoint_is_named_before_any_training(finished, monkeypatch):
     checkpoint.unlink()
     with pytest.raises(UserError, match=r"\.pth is missing"):
         train(resume="saved")
+
+
+def test_a_model_that_was_updated_in_place_is_not_overwritten():
+    path = Path(train("GUESR", "shop", **SETTINGS | {"epochs": 1})["checkpoint"])
+    load(path).update(forget="u1").save(path)
+    updated = path.read_bytes()
+    with pytest.raises(UserError, match="resuming its run would undo that"):
+        train(resume="saved", epochs=2)
+    assert path.read_bytes() == updated
 
 
 def test_a_refitted_model_is_never_tested():
