@@ -108,7 +108,7 @@ def top_k(scores: Tensor | Lists, k: int) -> Lists:
     """
     if isinstance(scores, Lists):
         return Lists(scores.scores[:, :k], scores.items[:, :k])
-    values, columns = _largest(scores, k + 1)
+    values, columns = largest(scores, k + 1)
     tied = (values[:, 1:] == values[:, :-1]) & (values[:, 1:] > -torch.inf)
     values, columns = values[:, :k], columns[:, :k]
     if not tied.any():
@@ -124,12 +124,12 @@ def _settle_last_places(scores: Tensor, values: Tensor, columns: Tensor) -> Tens
     """Where a tie runs past the end of a list, give its places to its lowest columns. -> [B, k]."""
     bar, k = values[:, -1:], values.shape[1]
     earliness = torch.arange(scores.shape[1], 0, -1, dtype=torch.int32, device=scores.device)
-    lowest = _largest((scores == bar) * earliness, k).items
+    lowest = largest((scores == bar) * earliness, k).items
     places = torch.arange(k, device=scores.device) - (values != bar).sum(1, keepdim=True)
     return torch.where(places < 0, columns, lowest.gather(1, places.clamp(min=0)))
 
 
-def _largest(scores: Tensor, k: int) -> Lists:
+def largest(scores: Tensor, k: int) -> Lists:
     """`top_k`, with ties in any order.
 
     The k best scores lie in the k groups of columns with the largest maxima. Taking maxima is

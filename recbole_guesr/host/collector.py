@@ -26,6 +26,7 @@ class Collector(collector.Collector):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
+        self.top_k = top_k
         # Growing buffers: small tensors kept between large blocks of scores fragment the heap by gigabytes.
         self._tables = {}
         for key in (HITS, ITEMS):
@@ -53,7 +54,7 @@ class Collector(collector.Collector):
     ) -> None:
         scores = scores_tensor
         if self._tables:
-            self._collect_lists(top_k(scores, max(self.topk)), positive_u, positive_i)
+            self._collect_lists(self.top_k(scores, max(self.topk)), positive_u, positive_i)
         if self.register.need(RANKS) and isinstance(scores, Tensor) and not is_stock(self.config):
             scores = _with_hidden_targets_last(scores, positive_u, positive_i)
         if self.register.need(USERS):

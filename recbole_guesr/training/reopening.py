@@ -57,7 +57,9 @@ def reopen(
         raise OtherData(path, config, "it has other numbers of users, items or values") from error
     if not is_same:
         check_by_score(path, checkpoint, model, loaders)
-    kind = {"family": "own", "class_name": model_class.__name__} if model_class else {"family": "recbole"}
+    kind = {"family": "counting" if getattr(model.model, "only_counts", False) else "recbole"}
+    if model_class:
+        kind = {"family": "own", "class_name": model_class.__name__}
     needs_data = not stands_alone(standing_alone(config.model_class), train)
     section = {
         "format_version": FORMAT_VERSION,

@@ -16,6 +16,7 @@ from recbole_guesr.host.checkpoints import load_checkpoint
 from recbole_guesr.loaders.reading import data_files
 from recbole_guesr.models.restored import Restored, seeded
 from recbole_guesr.models.standalone import rows_digest
+from recbole_guesr.ranking import largest
 from recbole_guesr.serving.model_file import Checkpoint
 from recbole_guesr.training.journal import SUFFIX, Journal
 from recbole_guesr.training.resume import check_data
@@ -92,4 +93,6 @@ class _Validator(Trainer):
         self.config, self.model, self.device = config, model, config["device"]
         self.test_batch_size, self.gpu_available, self.item_tensor = config["eval_batch_size"], False, None
         self.eval_collector, self.evaluator = Collector(config), Evaluator(config)
+        # A file with no hash is from before ties went to the lower number, which moves a score like Pop's.
+        self.eval_collector.top_k = largest
         self.wandblogger = WandbLogger(config)

@@ -90,6 +90,16 @@ def test_moved_data_is_asked_for_and_never_fetched(plain, capsys):
         assert "moved or written since" in printed.err
 
 
+def test_the_releases_pop_passes_the_check_whatever_its_ties_and_counts_new_rows():
+    """It was trained on this shop.inter, in another folder."""
+    INTER.parent.mkdir(parents=True)
+    shutil.copy(PLAIN / INTER.name, INTER)
+    with pytest.warns(UserWarning, match="its validation score is the same"):
+        model = load(PLAIN.with_name("format-1") / "Pop.pth")
+    rows = pd.DataFrame({"user_id": range(40), "item_id": "hit", "rating": 3, "timestamp": 2000})
+    assert model.update(rows).recommend("u1", k=1)["item_id"].tolist() == ["hit"]
+
+
 def test_a_model_that_reads_features_needs_the_very_same_ones(sequences):
     items = sorted({item for history in sequences.values() for item in history})
     write_dataset(rows_of(sequences), categories=dict.fromkeys(items, "a b"))
