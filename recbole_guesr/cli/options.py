@@ -1,7 +1,11 @@
-"""The options and free settings that several commands share."""
+"""The options, free settings and warnings that several commands share."""
 
+import csv
+import sys
+import warnings
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -76,3 +80,17 @@ def load_options(options: Namespace) -> dict[str, Any]:
     """The keyword arguments of `load` that were given."""
     names = ("model_class", "dataset", "data_path", "index", "probes")
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def split_ids(text: str) -> list[str]:
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [cell.strip() for row in rows for cell in row if cell.strip()]
+
+
+@contextmanager
+def printed_warnings() -> Iterator[None]:
+    """Each as one plain line on stderr."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        yield

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from recbole_guesr.cli.options import add_load_options, load_options
-from recbole_guesr.cli.recommend import printed_warnings, split_ids
+from recbole_guesr.cli.options import add_load_options, load_options, printed_warnings, split_ids
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import make_folder, write_text
 

@@ -1,17 +1,14 @@
 """Give recommendations from a model file, as a table, CSV, Parquet or JSON Lines."""
 
-import csv
 import os
 import shutil
 import sys
-import warnings
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from recbole_guesr.cli.options import add_load_options, load_options
+from recbole_guesr.cli.options import add_load_options, load_options, printed_warnings, split_ids
 from recbole_guesr.errors import UserError
 
 _FILTERS = {
@@ -91,20 +88,13 @@ def run(options: Namespace) -> None:
             raise UserError(f"The output is incomplete: {error.strerror}.") from error
 
 
-@contextmanager
-def printed_warnings() -> Iterator[None]:
-    """Each as one plain line on stderr."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-        yield
-
-
 def _check(options: Namespace) -> None:
     if not options.all and not _given(options, "users", "history", "similar_to"):
         raise UserError("Say whom the lists are for, with --users, --history, --all or --similar_to.")
     if options.similar_to is not None:
-        unused = [*_given(options, "exclude_seen", "at", "history"), *["explain"] * options.explain]
+        unused = list(_given(options, "exclude_seen", "at", "history"))
+        if options.explain:
+            unused.append("explain")
         if unused:
             raise UserError(f"--{unused[0]} does not apply to --similar_to.")
     if options.history is not None and (options.all or len(options.users or ()) > 1):
@@ -151,8 +141,3 @@ def _moment(text: str) -> str | float:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:
         return text
-
-
-def split_ids(text: str) -> list[str]:
-    rows = csv.reader(text.splitlines(), skipinitialspace=True)
-    return [cell.strip() for row in rows for cell in row if cell.strip()]

@@ -5,8 +5,7 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from recbole_guesr.cli.options import add_load_options, load_options
-from recbole_guesr.cli.recommend import printed_warnings
+from recbole_guesr.cli.options import add_load_options, load_options, printed_warnings
 from recbole_guesr.errors import UserError
 
 _EXTRA = ("fastapi", "fastapi_offline", "uvicorn")

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from recbole_guesr.cli.recommend import printed_warnings, split_ids
+from recbole_guesr.cli.options import printed_warnings, split_ids
 from recbole_guesr.conversion.options import add_table_flags, table_flags
 from recbole_guesr.errors import UserError
 from recbole_guesr.files import make_folder
@@ -45,7 +45,7 @@ def run(options: Namespace) -> None:
         path = choose_file(options.path, model)
         file = open_file(path, import_class(model) if model and "." in model else model)[0]
         if options.forget_file:
-            forget = (forget or []) + read_ids(options.forget_file, set(file.user_ids))
+            forget = (forget or []) + read_ids(options.forget_file, set(file.user_ids), "user")
         new, summary = updated(
             file, options.rows, epochs=options.epochs, forget=forget, **table_flags(options)
         )

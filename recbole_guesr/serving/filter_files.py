@@ -14,8 +14,8 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.serving.ids import listing
 
 
-def read_ids(path: Path, known: Container[str]) -> list[str]:
-    """The ids of a file with one a line, bare or as the first column of a CSV.
+def read_ids(path: Path, known: Container[str], role: str = "item") -> list[str]:
+    """The ids of a file with one a line, bare or as the first column of a CSV. `role` is "item" or "user".
 
     A list of banned items that is misread bans nothing, so the reading is held against the `known` ids.
     """
@@ -32,13 +32,15 @@ def read_ids(path: Path, known: Container[str]) -> list[str]:
             f"Cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8 text')}."
         ) from error
     ids = [_as_known(row[0], known) for row in rows]
-    if ids and ids[0] not in known and simplified(ids[0]) in USUAL_NAMES["item"]:
+    if ids and ids[0] not in known and simplified(ids[0]) in USUAL_NAMES[role]:
         del ids[0]
     if misplaced := [cell for row in rows for cell in row[1:] if cell.strip() in known]:
-        raise UserError(
-            f"{path} has item ids beyond its first column: {listing(misplaced)}. Give it one id a line. "
-            "A table of each query's own items goes to --allow_per_query or --exclude_per_query."
+        problem = (
+            f"{path} has {role} ids beyond its first column: {listing(misplaced)}. Give it one id a line."
         )
+        if role == "item":
+            problem += " A table of each query's own items goes to --allow_per_query or --exclude_per_query."
+        raise UserError(problem)
     # Where other lines are clean, "Blue pen 2" is taken for an unknown id, and "2 recalled" is not.
     words_read = 1 if any(each in known for each in ids) else None
     for each in ids:

@@ -10,8 +10,9 @@ import duckdb
 import pandas as pd
 import pytest
 
-from recbole_guesr import load
+from recbole_guesr import UserError, load
 from recbole_guesr.cli import main
+from recbole_guesr.serving.filter_files import read_ids
 
 
 @pytest.fixture
@@ -145,3 +146,11 @@ def test_a_terminal_is_sent_only_text_that_fits_it(width, on_a_terminal):
 def test_a_file_is_csv_even_from_a_terminal(on_a_terminal):
     assert on_a_terminal(80, "--users=3", "--output=lists.csv") == []
     assert Path("lists.csv").read_text().startswith("query,rank,item_id,score\n")
+
+
+def test_a_file_of_users_may_have_their_header_and_its_errors_speak_of_users():
+    Path("ids.csv").write_text("CustomerID\n17\n23\n")
+    assert read_ids(Path("ids.csv"), {"17", "23"}, "user") == ["17", "23"]
+    Path("ids.csv").write_text("17,23\n")
+    with pytest.raises(UserError, match=r"has user ids beyond .* one id a line\.$"):
+        read_ids(Path("ids.csv"), {"17", "23"}, "user")
