@@ -81,6 +81,11 @@ class VectorScorer(Cosines, RestoredScorer):
             return self.reranker.vectors
         return torch.nn.functional.pad(self.model.item_vectors, (0, 0, 0, self.n_items - self.model.n_items))
 
+    def similarities(self, queries: Queries) -> Tensor:
+        """An item that has no vector is like no other."""
+        cosines = super().similarities(queries)
+        return cosines.masked_fill_(cosines == 0, -torch.inf)
+
 
 def restored_scorer(file: ModelFile, model: Any) -> RestoredScorer:
     return (RestoredScorer if model.item_vectors is None else VectorScorer)(file, model)

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from recbole.model.general_recommender import BPR
@@ -91,3 +92,14 @@ def test_a_class_of_ones_own_is_served_by_its_own_code():
     assert_served_as_evaluated(done, model_class=Contrary)
     with pytest.raises(UserError, match="your own class Contrary"):
         load(done.record["checkpoint"])
+
+
+@pytest.fixture
+def with_a_new_item():
+    rows = pd.DataFrame({"user_id": "u1", "item_id": ["new"], "rating": 3, "timestamp": 5000})
+    return load(finished("BPR").record["checkpoint"]).update(rows)
+
+
+def test_an_item_with_no_vector_is_like_no_other(with_a_new_item):
+    assert with_a_new_item.similar_items("new").empty
+    assert "new" not in with_a_new_item.similar_items("i3", k=99)["item_id"].tolist()
