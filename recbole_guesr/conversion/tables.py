@@ -10,6 +10,7 @@ from datetime import timedelta
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Protocol
+from uuid import UUID
 
 import duckdb
 import numpy as np
@@ -122,7 +123,8 @@ class FrameTable:
     def type_of(self, position: int) -> str:
         """The name of the dtype of a column's values. That of a categorical column is its categories'."""
         column = self._columns[position]
-        return str(pd.Series(getattr(column, "categories", column)).infer_objects().dtype)
+        values = pd.Series(getattr(column, "categories", column)).dropna().infer_objects()
+        return "uuid" if all(isinstance(value, UUID) for value in values) else str(values.dtype)
 
 
 def _texts(column: Any) -> list[str]:

@@ -3,8 +3,9 @@
 An argument that could be read in two ways is refused, with the call that would settle it.
 """
 
+import math
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
@@ -17,24 +18,23 @@ import pandas as pd
 from recbole_guesr.errors import UserError
 from recbole_guesr.serving.notices import Notice
 
-Id = str | int | float
+Id = str | int | float | UUID
 Ids = Id | Iterable[Id]
 IdsByQuery = Mapping[Any, Ids] | pd.Series
+Floats = Callable[[float], str] | None
+"""How a model spells a float as an id. None where its own ids were no floats, so that a float is refused."""
 _NAMED_AT_MOST = 10
 
 
-def as_texts(ids: Any, where: str, ordered: bool = False, floats: bool = False) -> list[str]:
-    """One id or several, as text: 7 means "7", and never "007". `where` names the argument.
-
-    `floats` are ids only where the model's own ids came as floats.
-    """
+def as_texts(ids: Any, where: str, ordered: bool = False, floats: Floats = None) -> list[str]:
+    """One id or several, as text: 7 means "7", and never "007". `where` names the argument."""
     if ordered and isinstance(ids, set | frozenset):
         raise UserError(f"{where} is a set, which has no order. Give a list, oldest first.")
     return [each if type(each) is str else _text(each, where, floats) for each in _entries(ids, where)]
 
 
 def by_query(
-    value: Any, where: str, ordered: bool = False, floats: bool = False
+    value: Any, where: str, ordered: bool = False, floats: Floats = None
 ) -> dict[str, list[str]] | None:
     """The ids under each key of a dict, or each label of a Series of lists. None for anything else."""
     if not (isinstance(value, Mapping) or (isinstance(value, pd.Series) and any(map(_is_several, value)))):
@@ -50,7 +50,7 @@ def by_query(
     return texts
 
 
-def named_histories(history: Any, floats: bool) -> dict[str, list[str]]:
+def named_histories(history: Any, floats: Floats) -> dict[str, list[str]]:
     """One history is named "history", and those of a list by their positions."""
     if (named := by_query(history, "history", ordered=True, floats=floats)) is not None:
         return named
@@ -96,8 +96,8 @@ def whole_number(name: str, value: Any) -> int:
 
 def listing(ids: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(ids))
-    more = f" and {len(distinct) - _NAMED_AT_MOST:,} more" * (len(distinct) > _NAMED_AT_MOST)
-    return ", ".join(map(repr, distinct[:_NAMED_AT_MOST])) + more
+    named, n_more = ", ".join(map(repr, distinct[:_NAMED_AT_MOST])), len(distinct) - _NAMED_AT_MOST
+    return f"{named} and {n_more:,} more" if n_more > 0 else named
 
 
 def _is_several(value: Any) -> bool:
@@ -123,12 +123,12 @@ def _is_labelled(index: pd.Index) -> bool:
     return len(index) > 0 and index.dtype.kind != "M" and (index.name is not None or index.dtype.kind != "i")
 
 
-def _text(value: Any, where: str, floats: bool) -> str:
+def _text(value: Any, where: str, floats: Floats) -> str:
     value = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(value, str | int | UUID) and not isinstance(value, bool):
         return str(value)
     if floats and isinstance(value, float) and abs(value) <= 2**53:
-        return shown(value)
+        return floats(value)
     advice = ""
     if isinstance(value, float):
         advice = " A float may have lost digits, and NaN is a missing value: read the column with dtype=str."
@@ -145,8 +145,12 @@ class IdMap:
 
     def __init__(self, kind: str, ids: Sequence[str], dtype: str | None = None) -> None:
         self.kind, self.texts = kind, ids
-        self._dtype = dtype if dtype and dtype.lower().startswith(("int", "uint", "float")) else None
-        self.floats = "float" in (self._dtype or "").lower()
+        self._dtype = dtype if dtype and dtype.lower().startswith(("int", "uint", "float", "uuid")) else None
+        self.floats: Floats = None
+        if "float" in (self._dtype or "").lower():
+            self.floats = shown
+        elif all(text.endswith(".0") for text in ids):  # the first release kept pandas' spelling
+            self.floats = str
 
     def __contains__(self, text: object) -> bool:
         return text in self.by_text
@@ -175,6 +179,8 @@ class IdMap:
         """An array of ids in their column's type. Where one does not fit it, the array is of objects."""
         if self._dtype is None:
             return np.array(texts, dtype=object)
+        if self._dtype == "uuid":
+            return np.array(list(map(_as_uuid, texts)), dtype=object)
         values = list(map(_as_number, texts))
         if not any(isinstance(value, str) for value in values):
             with suppress(OverflowError, TypeError, ValueError):
@@ -197,7 +203,15 @@ class IdMap:
 def _as_number(text: str) -> Id:
     """The number that is written exactly so, or else the text."""
     for kind in (int, float):
-        with suppress(ValueError):
-            if shown(number := kind(text)) == text:
+        with suppress(ValueError, OverflowError):
+            if shown(number := kind(text)) == text and math.isfinite(number):
                 return number
+    return text
+
+
+def _as_uuid(text: str) -> Id:
+    """The UUID that is written exactly so, or else the text."""
+    with suppress(ValueError):
+        if str(uuid := UUID(text)) == text:
+            return uuid
     return text

@@ -60,7 +60,8 @@ def _write_json_lines(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:
     for table in tables:
         rows = zip(*(table[name].tolist() for name in table), strict=True)
         names = list(table)
-        file.write("".join(json.dumps(dict(zip(names, row, strict=True))) + "\n" for row in rows).encode())
+        lines = (json.dumps(dict(zip(names, row, strict=True)), default=str) + "\n" for row in rows)
+        file.write("".join(lines).encode())
 
 
 def _write_parquet(tables: Iterable[pd.DataFrame], file: BinaryIO) -> None:

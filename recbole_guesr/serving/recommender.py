@@ -30,7 +30,7 @@ from recbole_guesr.serving.tabulator import Columns, Request, Tabulator, as_fram
 class Recommender:
     """What `load` returns. Lists are DataFrames of query, rank (from 1), item_id and score.
 
-    Ids come back as text, or as numbers where the model was trained from a DataFrame's column of numbers.
+    Ids come back as text, or in the type of a DataFrame's column of numbers or UUIDs that it learned from.
     Several threads may call one model: they take turns, a block of queries at a time.
 
     Attributes:

@@ -11,7 +11,7 @@ from recbole_guesr.conversion.later import as_known
 from recbole_guesr.conversion.reading import PathOrFrame
 from recbole_guesr.errors import UserError
 from recbole_guesr.evidence.stored import Reranker
-from recbole_guesr.serving.ids import Ids, as_texts, listing
+from recbole_guesr.serving.ids import IdMap, Ids, as_texts, listing
 from recbole_guesr.serving.model_file import ModelFile, data_entries
 from recbole_guesr.updating.families import Carried, carry_over, check_family
 from recbole_guesr.updating.merging import Merged, merge
@@ -40,7 +40,7 @@ def updated(
     has_table = rows is not None or items is not None
     if not has_table and forget is None and not epochs:
         raise UserError("There is nothing to do. Give new rows, items, users to forget, or epochs.")
-    floats = "float" in file.id_types.get("user", "").lower()
+    floats = IdMap("user", file.user_ids, file.id_types.get("user")).floats
     leaving = [] if forget is None else as_texts(forget, "forget", floats=floats)
     check_family(file, bool(leaving), epochs)
     tables = read_tables(file, rows, items, options)

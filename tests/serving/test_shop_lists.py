@@ -3,15 +3,18 @@
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from recbole_guesr import UserError, load, train
+from recbole_guesr.cli import main
 from recbole_guesr.serving.ids import IdMap
 from tests.serving.conftest import NETWORK
-from tests.support import shop_rows
+from tests.support import rows_of, shop_rows, write_dataset
 
 
 @pytest.fixture(scope="module")
@@ -159,10 +162,30 @@ def test_a_join_works_for_any_type_of_column(user_type, item_type):
         ("int64", ["7", "007", "1.5"], [7, "007", 1.5]),
         ("float32", ["16777217"], [16777217]),
         ("object", ["7"], ["7"]),
+        ("int64", ["7", "nan", "inf"], [7, "nan", "inf"]),
+        ("uuid", [str(UUID(int=7)), "7" * 32], [UUID(int=7), "7" * 32]),
     ],
 )
 def test_an_id_that_does_not_fit_the_type_is_never_changed(dtype, texts, values):
     assert IdMap("item", texts, dtype).typed(texts).tolist() == values
+
+
+def test_uuids_come_back_as_uuids_and_are_written_as_text():
+    rows = shop_rows(users=12, items=20, visits=3)
+    rows["item"] = [UUID(int=int(item[1:])) for item in rows["item"]]
+    path = train("RecentPop", rows, protocol="loo")["checkpoint"]
+    items = load(path).recommend("u1")["item_id"]
+    assert set(items.isin(rows["item"])) == {True}
+    for name, read in (("a.jsonl", partial(pd.read_json, lines=True)), ("a.csv", pd.read_csv)):
+        assert main(["recommend", path, "--users=u1", f"--output={name}"]) == 0
+        assert read(name)["item_id"].tolist() == list(map(str, items))
+
+
+def test_a_float_names_an_id_that_an_atomic_file_spells_as_pandas_does():
+    write_dataset(rows_of({"17.0": ["1.0", "2.0", "3.0"], "18.0": ["2.0", "4.0", "1.0"]}))
+    model = load(train("RecentPop", "shop", protocol="loo")["checkpoint"])
+    table = model.recommend(np.array([17.0]), allow=[4.0])
+    assert table[["query", "item_id"]].to_numpy().tolist() == [["17.0", "4.0"]]
 
 
 def test_an_updated_model_keeps_types_and_spellings_and_explains_a_new_item(model):
