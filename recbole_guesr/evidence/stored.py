@@ -105,6 +105,12 @@ class Reranker:
         """The same, but that a history's own items are hidden, or are candidates."""
         return replace(self, hidden=self.hidden._replace(seen=seen))
 
+    def among(self, items: NDArray) -> "Reranker":
+        """The same, but that no other item is a candidate."""
+        hidden = np.ones_like(self.hidden.items)
+        hidden[items] = self.hidden.items[items]
+        return replace(self, hidden=self.hidden._replace(items=hidden))
+
     def moved_to(self, end: float, n_with_rows: int) -> "Reranker":
         """The same, for the period that begins at `end`, by when the first `n_with_rows` items have a row.
 
@@ -157,9 +163,11 @@ class Reranker:
     def _items(self) -> NDArray:
         """The item behind each of `numbers`."""
         assert self.numbers is not None
-        return self.numbers.argsort()
+        items = np.empty_like(self.numbers)
+        items[self.numbers] = np.arange(len(items))
+        return items
 
-    @property
+    @cached_property
     def _hidden(self) -> Hidden:
         return Hidden(self.hidden.seen, self._by_id(self.hidden.items))
 

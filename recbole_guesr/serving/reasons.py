@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +18,12 @@ from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence import reasons as evidence
 from recbole_guesr.evidence.candidates import CANDIDATES, finite
 from recbole_guesr.evidence.past import RECENT_ROWS
-from recbole_guesr.ranking import Lists
+from recbole_guesr.evidence.stored import Reranker
+from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.serving.descriptions import Descriptions
 from recbole_guesr.serving.facts import Facts
 from recbole_guesr.serving.lister import Lister, has_history
-
-if TYPE_CHECKING:
-    from recbole_guesr.evidence.stored import Reranker
+from recbole_guesr.serving.reranking import by_allowed_items
 
 HAD, WHOLE, FILLER = "had it before", "fits the history as a whole", "is among the best that remain"
 BY_POPULARITY = "is chosen by popularity"
@@ -64,20 +63,28 @@ class Reasons:
         self._lister, self._facts = lister, Facts(lister.file, descriptions)
         self._at_once = max(1, SCORES_AT_ONCE // lister.n_items)
 
-    def of(self, queries: Queries, lists: Lists, exclude_seen: bool) -> list[str]:
+    def of(self, queries: Queries, lists: Lists, rules: Filter, exclude_seen: bool) -> list[str]:
         """A reason for each filled place, list after list."""
         filled = lists.scores.numpy() > -np.inf
         listed, words = lists.items.numpy() * filled, np.empty(filled.shape, object)
         by_popularity = ~has_history(self._lister.file, queries) | self._same_for_all
         for row in np.flatnonzero(by_popularity):
             words[row] = [self._facts.popular(item) or BY_POPULARITY for item in listed[row]]
-        rest, step = np.flatnonzero(~by_popularity & filled.any(axis=1)), min(QUERIES_AT_ONCE, self._at_once)
-        for start in range(0, len(rest), step):
-            rows = rest[start : start + step]
-            trials = self._trials(self._lister.reranker(exclude_seen), queries[rows], listed[rows])
-            for row, each in zip(rows, trials, strict=True):
+        rest = np.flatnonzero(~by_popularity & filled.any(axis=1))
+        for rows, reranker in self._blocks(rest, rules, exclude_seen):
+            for row, each in zip(rows, self._trials(reranker, queries[rows], listed[rows]), strict=True):
                 words[row, : len(each)] = [_reason(self._facts, trial) for trial in each]
         return words[filled].tolist()
+
+    def _blocks(
+        self, rows: NDArray, rules: Filter, exclude_seen: bool
+    ) -> Iterator[tuple[NDArray, Reranker | None]]:
+        """A few of the `rows` at a time, with the ranker that made their lists."""
+        whole, step = self._lister.reranker(exclude_seen), min(QUERIES_AT_ONCE, self._at_once)
+        groups = by_allowed_items(whole, rules[rows], len(rows)) if whole else [(np.arange(len(rows)), None)]
+        for places, reranker in groups:
+            for start in range(0, len(places), step):
+                yield rows[places[start : start + step]], reranker
 
     @cached_property
     def _same_for_all(self) -> bool:
@@ -91,9 +98,7 @@ class Reasons:
         )
         return one.equal(other)
 
-    def _trials(
-        self, reranker: "Reranker | None", queries: Queries, listed: NDArray
-    ) -> Iterator[list[Trial]]:
+    def _trials(self, reranker: Reranker | None, queries: Queries, listed: NDArray) -> Iterator[list[Trial]]:
         """`listed` [n, k] has 0 in the places left empty."""
         base = self._lister.scorer.scores(queries).numpy()
         scores, lifts = _scores(reranker, queries, base, listed), _lifts(reranker, queries, base, listed)
@@ -118,7 +123,7 @@ class Reasons:
             yield trials
 
     def _without(
-        self, reranker: "Reranker | None", queries: Queries, owners: NDArray, gone: NDArray, listed: NDArray
+        self, reranker: Reranker | None, queries: Queries, owners: NDArray, gone: NDArray, listed: NDArray
     ) -> NDArray:
         """The `_scores` of each of `owners`' lists, when its history lacks the item that is `gone`."""
         parts = []
@@ -159,7 +164,7 @@ def _reason(facts: Facts, trial: Trial) -> str:
     return WHOLE if trial.high or lifts.keys() & {"graph", "text"} else FILLER
 
 
-def _scores(reranker: "Reranker | None", queries: Queries, base: NDArray, listed: NDArray) -> NDArray:
+def _scores(reranker: Reranker | None, queries: Queries, base: NDArray, listed: NDArray) -> NDArray:
     """The listed items' scores as lists give them, and the model's own as standard scores. -> [2, n, k]."""
     known = finite(base)
     own = np.take_along_axis(known, listed, axis=1)
@@ -172,9 +177,7 @@ def _spread(scores: NDArray) -> NDArray:
     return np.where(spread > 0, spread, 1)
 
 
-def _lifts(
-    reranker: "Reranker | None", queries: Queries, base: NDArray, listed: NDArray
-) -> list[list[Lifts]]:
+def _lifts(reranker: Reranker | None, queries: Queries, base: NDArray, listed: NDArray) -> list[list[Lifts]]:
     """The ranker's candidates lead any list. The model's own score alone orders the items beyond them."""
     lifts = [[{"network": 1.0}] * listed.shape[1] for _ in listed]
     if reranker:
@@ -186,9 +189,7 @@ def _lifts(
     return lifts
 
 
-def _suspects(
-    reranker: "Reranker | None", history: NDArray, listed: NDArray, lifts: list[Lifts]
-) -> list[int]:
+def _suspects(reranker: Reranker | None, history: NDArray, listed: NDArray, lifts: list[Lifts]) -> list[int]:
     """The items of a history to try without: its latest, and one for each of the leading listed items."""
     had, listed = set(history.tolist()), listed[:CANDIDATES]
     recent = np.array(list(dict.fromkeys(history[::-1][:RECENT_ROWS].tolist())))

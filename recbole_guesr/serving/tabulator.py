@@ -95,8 +95,11 @@ class Tabulator:
         self, search: Search, block: Queries, labels: list[str], request: Request
     ) -> tuple[Lists, list[str]]:
         seen = [block, self._filtered_out[block.users]] if len(self._filtered_out.items) else [block]
-        lists = search(block, request.rules.filter(labels, seen), min(request.k, len(self._items.texts)))
-        return lists, self._reasons.of(block, lists, request.rules.exclude_seen) if request.explain else []
+        rules = request.rules.filter(labels, seen)
+        lists = search(block, rules, min(request.k, len(self._items.texts)))
+        if not request.explain:
+            return lists, []
+        return lists, self._reasons.of(block, lists, rules, request.rules.exclude_seen)
 
     @cached_property
     def _reasons(self) -> "Reasons":

@@ -10,6 +10,7 @@ from recbole.data.interaction import Interaction
 from recbole_guesr import UserError, load, train
 from recbole_guesr.cli import main
 from recbole_guesr.data.queries import Queries
+from recbole_guesr.evidence import candidates, scoring
 from recbole_guesr.evidence.candidates import CANDIDATES
 from recbole_guesr.evidence.counts import INPUTS
 from recbole_guesr.evidence.ranker import Ranker
@@ -103,7 +104,7 @@ def test_lists_are_in_the_order_of_the_live_models_scores(family, user, at, serv
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_filters_take_no_places_and_keep_the_order(family, served):
+def test_exclusions_take_no_places_and_keep_the_order(family, served):
     model = served(family)[2]
     whole, other = (items(model.recommend(user, 1_000)) for user in ("7", "8"))
     for k in (5, 50, CANDIDATES, CANDIDATES + 1):
@@ -112,8 +113,22 @@ def test_filters_take_no_places_and_keep_the_order(family, served):
         assert items(model.recommend("7", 5, exclude=whole[:gone])) == whole[gone : gone + 5]
         both = model.recommend(["8", "7"], 5, exclude={"7": whole[:gone]})
         assert items(both) == other[:5] + whole[gone : gone + 5]
-    for allow in (whole[::-60], {"7": whole[::-60]}):
-        assert items(model.recommend("7", 5, allow=allow)) == whole[::-60][::-1][:5]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_ranker_orders_the_allowed_items_as_if_all_items_were_its_candidates(family, served, monkeypatch):
+    model = served(family)[2]
+    whole, other = (items(model.recommend(user, 1_000)) for user in ("7", "8"))
+    few = whole[::-7]
+    found = items(model.recommend("7", 1_000, allow=few))
+    assert found != few[::-1]
+    assert items(model.recommend(["8", "7"], 5, allow={"7": few})) == other[:5] + found[:5]
+    assert items(model.recommend("7", 9, allow=few, exclude=found[:-2])) == found[-2:]
+    assert items(model.recommend("7", 9, allow=few[:2])) == [item for item in found if item in few[:2]]
+    for module in (candidates, scoring):
+        monkeypatch.setattr(module, "CANDIDATES", 400)
+    monkeypatch.setattr(scoring, "_TIE_BREAKS", 0)
+    assert found == [item for item in items(model.recommend("7", 1_000)) if item in few]
 
 
 def test_a_call_decides_whether_seen_items_are_candidates(served):
