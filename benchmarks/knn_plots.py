@@ -1,6 +1,6 @@
-"""The plots of `gacf_experiments.py`."""
+"""The plots of `gacf_experiments.py` and `gacf_search.py`."""
 
-import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -21,13 +21,14 @@ def canvas(rows, columns):
 
 
 def draw(axes, name, x, y, **changes):
-    axes.plot(x, y, label=name, **{"markersize": 3.5, "linewidth": 1.2} | STYLES[name] | changes)
+    axes.plot(x, y, **{"label": name, "markersize": 3.5, "linewidth": 1.2} | STYLES[name] | changes)
     axes.grid(alpha=0.25)
 
 
 def save(figure, path):
     lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=len(lines), frameon=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=85)
 
 
@@ -74,33 +75,32 @@ def convergence(runs):
     for axes, (variant, title) in zip(row, VARIANTS.items(), strict=True):
         searches = runs[(runs.variant == variant) & runs.name.isin(["GACF", "Random search"])]
         for name, rows in searches.groupby("name", sort=False):
-            best = np.mean(rows.history.tolist(), axis=0)
+            best = (
+                pd.DataFrame(rows.history.tolist()).T.ffill().mean(axis=1)
+            )  # an ended search keeps its best
             draw(axes, name, range(len(best)), best, marker=None)
         axes.set(title=title, xlabel="Generation", ylabel="Best fitness")
     return figure
 
 
 def against_cost(runs):
-    means = runs.groupby(["name", "budget"], sort=False)[["pairs", "work", "seconds", "mae"]].mean()
-    costs = {
-        "pairs": "User pairs compared",
-        "work": "Co-ratings visited",
-        "seconds": "CPU seconds to partition",
-    }
-    figure, (row,) = canvas(1, 3)
+    """A dashed line is a method alone, and a solid one is the same after the local step."""
+    means = runs.groupby(["name", "k"])[["pairs", "work", "mae"]].mean()
+    styles = {"K-means": "KMeansCF", "Random search": "Random search", "GA": "GACF"}
+    costs = {"pairs": "User pairs compared", "work": "Co-ratings visited"}
+    figure, (row,) = canvas(1, 2)
     for axes, (cost, label) in zip(row, costs.items(), strict=True):
-        for name, rows in means.sort_values(cost).groupby("name"):
-            draw(axes, name, rows[cost], rows.mae, markersize=5, linewidth=0 if cost == "seconds" else 1.2)
+        for start, style in styles.items():
+            alone, moved = means.loc[start], means.loc[f"{start} + local step"]
+            draw(axes, style, alone[cost], alone.mae, label=start, linestyle="--")
+            draw(axes, style, moved[cost], moved.mae, label=start)
+        draw(axes, "UserKNN", means.loc["UserKNN", cost], means.loc["UserKNN"].mae)
         axes.set(xlabel=label, ylabel="MAE")
-    for axes in row[:2]:
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     return figure
 
 
 def plot_all(runs, points, folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    shipped = runs[runs.budget == "default"]
     save(against_neighbours(points), folder / "gacf-neighbours.png")
-    save(against_length(shipped), folder / "gacf-list-length.png")
-    save(convergence(shipped), folder / "gacf-convergence.png")
-    save(against_cost(runs[runs.variant == "default"]), folder / "gacf-cost.png")
+    save(against_length(runs), folder / "gacf-list-length.png")
+    save(convergence(runs), folder / "gacf-convergence.png")

@@ -1,4 +1,4 @@
-"""A genetic algorithm over bit strings, and random search with the same number of evaluations."""
+"""A genetic algorithm over bit strings, and random search as its control."""
 
 import math
 from collections import defaultdict

@@ -60,7 +60,7 @@ class KMeansSettings(ClusterSettings):
 
 class SearchSettings(ClusterSettings):
     search: Literal["genetic", "random"] = "genetic"
-    """`random` draws as many chromosomes, as a control."""
+    """`random` draws each generation afresh, as a control."""
     survivors: Literal["niches", "children"] = "niches"
     """`niches` keeps the fittest of parents and children, with places held for each number of clusters."""
     population: Annotated[int, Field(ge=2, le=10_000)] = 20
