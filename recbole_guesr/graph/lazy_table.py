@@ -83,8 +83,8 @@ class LazyTable:
         self._places[rows] = np.arange(len(rows))
 
         def update(start: int, stop: int) -> None:
-            for read in gradients:
-                _add_gradients(*read, self._places, start, self._gradients[start:stop])
+            for members, shares, values in gradients:
+                _add_gradients(self._places.take(members), shares, values, start, self._gradients[start:stop])
             _step_rows(
                 self.arrays, self.lines, self.factors, rows[start:stop], self._gradients[start:stop], numbers
             )
@@ -187,13 +187,15 @@ def _sum_rows(
 
 
 @kernel
-def _add_gradients(
-    members: NDArray, shares: NDArray, values: NDArray, places: NDArray, start: int, gradients: NDArray
-) -> None:
-    """Add a read's part to `gradients`, which are those of the rows whose `places` are `start` or after."""
-    for index in range(len(members)):
-        for member in range(members.shape[1]):
-            place, share = places[members[index, member]] - start, shares[index, member]
+def _add_gradients(places: NDArray, shares: NDArray, values: NDArray, start: int, gradients: NDArray) -> None:
+    """Add a read's part to `gradients`, which are those of the members whose `places` are from `start` on."""
+    for index in range(len(places)):
+        for member in range(places.shape[1]):
+            place, share = places[index, member] - start, shares[index, member]
+            coming = places[min(index + 1, len(places) - 1), member] - start
+            if 0 <= coming < len(gradients):
+                for at in range(0, values.shape[1], LANES):
+                    prefetch(gradients, coming, at)
             if share and 0 <= place < len(gradients):
                 for at in range(0, values.shape[1], LANES):
                     add_to(gradients, place, at, load(values, index, at) * share)

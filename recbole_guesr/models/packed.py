@@ -14,7 +14,6 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.loaders.batches import PackedBatch
 from recbole_guesr.loaders.packed import PackedDataLoader, PackedSettings
 from recbole_guesr.models.packed_trainer import PackedTrainer
-from recbole_guesr.sequence.kernels.rows import rows_as
 from recbole_guesr.sequence.losses import binary_cross_entropy, next_item_loss, sampled_softmax
 from recbole_guesr.sequence.packing import Segments, encode_padded
 from recbole_guesr.sequence.precision import product_dtype
@@ -124,7 +123,7 @@ class PackedBase(SequentialRecommender):
     def _packed_loss(self, batch: PackedBatch) -> Tensor:
         device = batch.cells.device
         dtype = product_dtype(self.precision, device)
-        vectors = rows_as(self.embed_items(batch.touched, batch), batch.slots, dtype)
+        vectors = self.embed_items(batch.touched, batch).index_select(0, batch.slots).to(dtype)
         inputs, targets, pools = batch.split(vectors)
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             interests = self._encode(inputs, Segments(batch.positions, batch.cells, dtype))
