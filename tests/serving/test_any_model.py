@@ -96,7 +96,7 @@ def test_a_class_of_ones_own_is_served_by_its_own_code():
 
 @pytest.fixture
 def with_a_new_item():
-    rows = pd.DataFrame({"user_id": "u1", "item_id": ["new"], "rating": 3, "timestamp": 5000})
+    rows = pd.DataFrame({"user_id": "u1", "item_id": ["new"], "rating": 3, "timestamp": 1_800_000_000})
     return load(finished("BPR").record["checkpoint"]).update(rows)
 
 
