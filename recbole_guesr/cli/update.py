@@ -1,5 +1,6 @@
 """Take new rows and items into a saved model, or forget users, without its data set."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    output, forget, model = options.output, options.forget, options.model
+    output, model = options.output, options.model
     if output.suffix != ".pth" or output.is_dir():
         raise UserError(f"--output={output}: it should be a file whose name ends in .pth.")
     make_folder(output.parent, "output")
@@ -44,14 +45,14 @@ def run(options: Namespace) -> None:
     with printed_warnings():
         path = choose_file(options.path, model)
         file = open_file(path, import_class(model) if model and "." in model else model)[0]
-        if options.forget_file:
-            forget = (forget or []) + read_ids(options.forget_file, set(file.user_ids), "user")
-        new, summary = updated(
-            file, options.rows, epochs=options.epochs, forget=forget, **table_flags(options)
-        )
+        listed = options.forget_file and read_ids(options.forget_file, set(file.user_ids), "user")
+        given = table_flags(options) | {"forget": options.forget, "forget_listed": listed}
+        new, summary = updated(file, options.rows, epochs=options.epochs, **given)
     if _stamp(output) != at_start:  # going on would undo the other's rows, or bring back a forgotten user
         raise UserError(f"Something else replaced {output} meanwhile, so it was left alone. Run this again.")
-    if new is file and at_start and output.samefile(path):
+    if at_start and not output.samefile(path):
+        print(f"warning: Earlier updates of {output} are not carried over: it is not MODEL.", file=sys.stderr)
+    elif at_start and new is file:
         print(summary)
         return
     write_model_file(new, output)

@@ -28,6 +28,7 @@ from recbole_guesr.conversion.roles import Layout
 from recbole_guesr.data.interactions import Catalogue, Data, Interactions
 from recbole_guesr.errors import UserError
 
+_GROUPED = re.compile(r"\d{1,3}([,.'\s]\d{3})+")
 _PADDED = re.compile(r"0\d+")
 
 
@@ -42,6 +43,7 @@ class LaterTables:
         lines: what each column was taken to be, and the counts.
         timed: whether the rows came with times.
         unwanted: the items of the rows that failed the condition.
+        category_cells: those of both tables, as they were written.
     """
 
     reading: Report
@@ -50,6 +52,7 @@ class LaterTables:
     lines: list[str] = field(default_factory=list)
     timed: bool = False
     unwanted: set[str] = field(default_factory=set)
+    category_cells: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         options = {key: value for key, value in self.options.items() if value is not None}
@@ -79,6 +82,7 @@ class LaterTables:
                 raise
             advice = "The model's own table was read with that condition. --where='' keeps every row."
             raise UserError(f"{error} {advice}") from error
+        self._refuse_swapped_columns(rows)
         interactions, report = as_interactions(rows, given, self.known["user"], self.known["item"])
         self.timed, self.unwanted = "time" in rows.layout.columns, rows.unwanted
         latest = _latest(rows, interactions)
@@ -98,6 +102,8 @@ class LaterTables:
 
     def _catalogue(self, ids: list[str], table: Columns, report: Report) -> Catalogue:
         catalogue, separator = build_catalogue(ids, table, self._given.category_separator)
+        if "category" in table.cells:
+            self.category_cells += table.cells["category"].values
         count_catalogue(report, catalogue, separator, table.source)
         self.lines.append(summarise({"interactions": report}))
         return catalogue
@@ -114,6 +120,20 @@ class LaterTables:
                     "Give the condition for the new rows with --where, or --where='' to keep them all."
                 )
 
+    def _refuse_swapped_columns(self, rows: Columns) -> None:
+        """With no header, only the ids can tell the users' column from the items'."""
+
+        def fits_better(role: str, other: str) -> bool:
+            ids = rows.cells[role].values
+            return len(self.known[other].intersection(ids)) > len(self.known[role].intersection(ids))
+
+        is_named = rows.layout.names is not None or self._given.user_column is not None
+        if not is_named and fits_better("user", "item") and fits_better("item", "user"):
+            raise UserError(
+                f"{rows.source} has no header, and seems to have items where the model's table had users. "
+                "Give the positions with --user_column and --item_column."
+            )
+
     def _with_known_ids(self, table: Columns) -> Columns:
         cells = dict(table.cells)
         for role in [role for role in self.known if role in cells]:
@@ -124,6 +144,8 @@ class LaterTables:
             shortened = cells[role].rows_with(_without_their_zeros(cells[role].values, known))
             problem = "seems to have lost leading zeros, which the model's ids have. Export the ids as text"
             table.refuse(role, shortened, problem)
+            grouped = cells[role].rows_with(_with_separators(cells[role].values, known))
+            table.refuse(role, grouped, "seems to have been saved as a number. Export the ids as text")
         return replace(table, cells=cells)
 
 
@@ -141,6 +163,12 @@ def _without_their_zeros(ids: list[str], known: set[str]) -> list[str]:
     widths = {len(each) for each in known if each.isdecimal()}
     width = widths.pop() if len(widths) == 1 else 0
     return [each for each in ids if each not in known and each.isdecimal() and each.zfill(width) in known]
+
+
+def _with_separators(ids: list[str], known: set[str]) -> list[str]:
+    """A spreadsheet makes 7,310,042 of 7310042."""
+    grouped = filter(_GROUPED.fullmatch, ids)
+    return [each for each in grouped if each not in known and re.sub(r"\D", "", each) in known]
 
 
 def _latest(table: Columns, rows: Interactions) -> Columns:

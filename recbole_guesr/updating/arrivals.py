@@ -21,7 +21,12 @@ _INTERVAL = r"([\[(])([^,]+),([^])]+)([])])"
 def by_time(old: Interactions, new: Interactions) -> Interactions:
     """The new rows that `old` lacks, in its unit of time."""
     new = replace(new, times=_in_unit_of(old.times, new.times))
-    return new[~_already_there(old[old.times >= new.times.min()], new)]
+    unit, old = unit_of(old.times), old[old.times >= new.times.min()]
+    # A spreadsheet saves times without their seconds, or as dates, and such rows are still the same rows.
+    grains = [seconds * UNITS[unit] for seconds in (86_400, 60, 1)] if unit else []
+    if grain := next((each for each in grains if not (new.times % each).any()), None):
+        old = replace(old, times=old.times // grain * grain)
+    return new[~_already_there(old, new)]
 
 
 def by_order(old: Interactions, new: Interactions) -> Interactions:

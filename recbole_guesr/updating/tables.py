@@ -36,7 +36,8 @@ def read_tables(
     file: ModelFile, rows: PathOrFrame | None, items: PathOrFrame | None, options: dict[str, Any]
 ) -> Tables:
     """`options` are those of `convert`, and outrank the remembered ones."""
-    reading, known = _reading(file), {"user": set(file.user_ids), "item": set(file.catalogue().ids)}
+    reading, before = _reading(file), file.catalogue()
+    known = {"user": set(file.user_ids), "item": set(before.ids)}
     reader = LaterTables(reading, options, known)
     if rows is not None:
         _refuse_other_filters(file.settings, options)
@@ -53,7 +54,12 @@ def read_tables(
         is_repeat, digests = digest in digests, sorted({*digests, digest})
         whose = "The model file keeps" if reader.timed else "These rows have"
         reader.lines.append(f"{whose} no times, so the new rows follow the old ones.")
-    reading = reading | {"withheld": sorted(withheld), "untimed_tables": digests}
+    spaced = reading.get("underscores_are_spaces") or not any(before.categories)
+    reading |= {
+        "withheld": sorted(withheld),
+        "untimed_tables": digests,
+        "underscores_are_spaces": spaced and "_" not in "".join(reader.category_cells),
+    }
     return Tables(table, listed, timed, is_repeat, reading, reader.lines)
 
 

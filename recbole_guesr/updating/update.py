@@ -1,6 +1,7 @@
 """`updated`: from a model file and some tables to the next model file."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -32,22 +33,24 @@ def updated(
     *,
     epochs: int = 0,
     forget: Ids | None = None,
+    forget_listed: Sequence[str] | None = None,
     **options: Any,
 ) -> Update:
-    """`Recommender.update` explains the arguments. `file` stays as it is."""
+    """`Recommender.update` explains the arguments. `file` stays as it is.
+
+    `forget_listed` is a list that may be given every night, so a warning must not log who is on it.
+    """
     if isinstance(epochs, bool) or not isinstance(epochs, Integral) or epochs < 0:
         raise UserError(f"epochs={epochs!r}: it should be a whole number, 0 or more.")
     has_table = rows is not None or items is not None
-    if not has_table and forget is None and not epochs:
+    if not has_table and forget is None and forget_listed is None and not epochs:
         raise UserError("There is nothing to do. Give new rows, items, users to forget, or epochs.")
     floats = IdMap("user", file.user_ids, file.id_types.get("user")).floats
     leaving = [] if forget is None else as_texts(forget, "forget", floats=floats)
-    check_family(file, bool(leaving), epochs)
+    check_family(file, bool(leaving or forget_listed), epochs)
     tables = read_tables(file, rows, items, options)
     users = {*file.user_ids, *(tables.rows.interactions.user_ids if tables.rows else ())}
-    leaving = [as_known(each, users) for each in leaving]
-    if unknown := [each for each in leaving if each not in users]:
-        warnings.warn(f"There is no user {listing(unknown)} to forget in this model.", stacklevel=3)
+    leaving = _known_leavers(leaving, forget_listed or [], users)
 
     merged = merge(file, None if tables.is_repeat else tables.rows, tables.items, tables.timed, leaving)
     if not len(merged.data.interactions):
@@ -63,6 +66,15 @@ def updated(
         carried = train_further(_assembled(replace(noted, reranker=None), merged, carried), epochs)
         changes.append(f"Trained for {epochs:,} more epoch{'s' * (epochs > 1)}.")
     return Update(_assembled(noted, merged, carried), "\n".join([*tables.lines, *changes]))
+
+
+def _known_leavers(named: Sequence[str], listed: Sequence[str], users: set[str]) -> list[str]:
+    named, listed = ([as_known(each, users) for each in ids] for ids in (named, listed))
+    if unknown := [each for each in named if each not in users]:
+        warnings.warn(f"There is no user {listing(unknown)} to forget in this model.", stacklevel=4)
+    if absent := set(listed) - users:
+        warnings.warn(f"Of the listed users to forget, this model lacks {len(absent):,}.", stacklevel=4)
+    return [*named, *listed]
 
 
 def _changes(file: ModelFile, merged: Merged, n_read: int) -> list[str]:

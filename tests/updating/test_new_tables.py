@@ -63,6 +63,7 @@ def test_a_table_with_no_rows_changes_nothing(orders, text):
         ("user_id,what,day,n\nx,007,01/02/2024,1\n", "found no user column"),
         ("who,what,day\nu1,007,01/02/2024\n", "--where='' keeps every row"),
         ("who,what,day,n\nu1,7,01/02/2024,1\n", "row 2: what '7' seems to have lost leading zeros"),
+        ("x,007,u1,01/02/2024,1\n", "items where the model's table had users"),
         ("who,what,day,n\nu1,007,12,1\n", "cannot be compared with the model's"),
     ],
 )
@@ -105,6 +106,27 @@ def test_an_id_without_zeros_is_its_own_beside_a_padded_one(orders):
 def test_new_ids_keep_their_point_where_every_old_one_has_it():
     write_dataset([(f"{user[1:]}.0", *rest) for user, *rest in ROWS])
     assert added(trained("shop"), f"user,item,time\n99.0,i1,{LAST}\n") == [("99.0", "i1", LAST)]
+
+
+def test_ids_with_thousands_separators_are_refused():
+    model = trained(frame(*[(7_310_000 + int(user[1:]), item, time) for user, item, _, time in ROWS]))
+    with pytest.raises(UserError, match="'7,310,001' seems to have been saved as a number"):
+        model.update(frame(("7,310,001", "i1", LAST)))
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M", "%Y-%m-%d"])
+def test_old_rows_whose_times_were_cut_short_are_still_old(spelling):
+    old = frame(*[(user, item, time) for user, item, _, time in ROWS])
+    export = pd.concat([old, frame(("u1", "kite", LAST))])
+    export["time"] = pd.to_datetime(export.time, unit="s").dt.strftime(spelling)
+    model = trained(old)
+    assert sorted(rows_in(model.update(export))) == sorted([*rows_in(model), ("u1", "kite", LAST)])
+
+
+@pytest.mark.parametrize("category", ["Bath Time", "usb_c"])
+def test_a_later_category_keeps_its_spelling(orders, category):
+    new = orders.update(items=pd.DataFrame({"what": ["007"], "category": [category]}))
+    assert list(new.similar_items("008", allow=["007"], details=True).categories.item()) == [category]
 
 
 def test_a_decimal_comma_makes_no_new_user():

@@ -261,3 +261,14 @@ def test_an_update_does_not_undo_one_that_ended_while_it_ran(model, monkeypatch,
     assert main(["update", "live.pth", "--forget=u5", "--output=live.pth"]) == 2
     assert "Something else replaced live.pth" in capsys.readouterr().err
     assert "u6" not in load("live.pth").user_ids
+
+
+def test_a_standing_list_of_leavers_is_not_logged_and_a_lost_lineage_is(model, capsys):
+    model.save("first.pth")
+    model.save("live.pth")
+    Path("leavers.txt").write_text("u5\ngone-long-ago\n")
+    assert main(["update", "first.pth", "--forget_file=leavers.txt", "--output=live.pth"]) == 0
+    printed = capsys.readouterr()
+    assert "gone-long-ago" not in printed.out + printed.err
+    assert "this model lacks 1" in printed.err
+    assert "Earlier updates of live.pth are not carried over" in printed.err
