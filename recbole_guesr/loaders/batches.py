@@ -85,7 +85,6 @@ class PackedBatches:
     ) -> None:
         self.items, self.offsets, self.lookahead, self.buckets = items, offsets, lookahead, buckets
         self.pool, self.exclude_seen, self.holdout, self.contrast = pool, exclude_seen, holdout, contrast
-        self._columns = np.full(len(pool.inclusion), -1, np.int16)
         per_user = (np.diff(offsets) - 1).clip(min=0)
         self.n_targets = int(per_user.sum())
         self.width = min(max_length, max(int(per_user.max()), batch_size))
@@ -148,4 +147,5 @@ class PackedBatches:
     def _excluded(self, rows: TargetRows, pools: NDArray, counts: list[int]) -> NDArray:
         """The items that are no negatives, where each pool serves a run of `counts` targets."""
         reaches = rows.depths if self.exclude_seen else np.zeros_like(rows.depths)
-        return seen_in_pools(self.items, rows.targets, reaches, pools, np.cumsum([0, *counts]), self._columns)
+        edges, n_items = np.cumsum([0, *counts]), len(self.pool.inclusion)
+        return seen_in_pools(self.items, rows.targets, reaches, pools, edges, n_items)

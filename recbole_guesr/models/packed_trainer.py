@@ -39,8 +39,9 @@ class PackedTrainer(Trainer):
             bar = {"total": len(train_data), "desc": f"Train {epoch_idx:>5}", "ncols": 100}
             for count, loss in enumerate(stock.tqdm(steps, **bar) if show_progress else steps, 1):
                 total = total + loss
-                if count % _STEPS_PER_CHECK == 0 or count == len(train_data):
+                if count % _STEPS_PER_CHECK == 0:
                     self._check_nan(total.sum())
+        self._check_nan(total.sum())
         return tuple(total.tolist()) if total.dim() else total.item()
 
     def _steps(

@@ -67,15 +67,15 @@ def _edges(sizes: NDArray) -> NDArray:
 
 @kernel
 def seen_in_pools(
-    items: NDArray, targets: NDArray, reaches: NDArray, pools: NDArray, edges: NDArray, columns: NDArray
+    items: NDArray, targets: NDArray, reaches: NDArray, pools: NDArray, edges: NDArray, n_items: int
 ) -> NDArray:
     """Whether an item of a target's pool is that target, or one of `reaches` before it. -> [targets, size].
 
     `targets` are indices into the flat histories `items`. Sorted pool p serves those from `edges[p]` up to
-    `edges[p + 1]`. `columns` [n_items] is space to work in, which holds -1 before and after.
+    `edges[p + 1]`.
     """
     size = pools.shape[1]
-    seen = np.zeros((len(targets), size), np.bool_)
+    seen, columns = np.zeros((len(targets), size), np.bool_), np.full(n_items, -1, np.int16)
     for pool in range(len(pools)):
         for column in range(size - 1, -1, -1):
             columns[pools[pool, column]] = column

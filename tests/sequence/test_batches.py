@@ -57,14 +57,13 @@ def test_packing_keeps_each_padded_sequence_whole(sequences):
 def test_seen_mask_covers_the_whole_past_and_none_of_the_future(sequences, width, size, with_past):
     items, rows = described(sequences, width)
     pools = np.sort(np.random.default_rng(size).integers(1, N_ITEMS, (2, size)))
-    edges, columns = np.array([0, len(rows.users) // 2, len(rows.users)]), np.full(N_ITEMS, -1, np.int16)
+    edges = np.array([0, len(rows.users) // 2, len(rows.users)])
     expected = [
         [item in sequences[user][0 if with_past else depth : depth + 1] for item in pool]
         for user, depth, pool in zip(rows.users, rows.depths, pools.repeat(np.diff(edges), 0), strict=True)
     ]
-    seen = seen_in_pools(items, rows.targets, rows.depths * with_past, pools, edges, columns)
+    seen = seen_in_pools(items, rows.targets, rows.depths * with_past, pools, edges, N_ITEMS)
     assert seen.tolist() == expected
-    assert (columns == -1).all()
 
 
 def test_pool_draws_distinct_items_as_often_as_its_correction_says():

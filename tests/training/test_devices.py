@@ -6,7 +6,8 @@ from recbole.utils import utils
 
 from recbole_guesr import load, register, train
 from recbole_guesr.host.checkpoints import save_checkpoint
-from tests.support import rows_of, walks, write_dataset
+from recbole_guesr.loaders import ranking
+from tests.support import loaders_for, rows_of, walks, write_dataset
 
 
 @pytest.fixture
@@ -40,6 +41,14 @@ def test_a_file_from_a_gpu_that_is_missing_here_runs_on_the_cpu(load_data_and_mo
     trainer = utils.get_trainer(config["MODEL_TYPE"], config["model"])(config, model)
     # With its progress bar, RecBole's trainer reports the memory of the GPU that it believes it uses.
     assert trainer.evaluate(test_data, model_file=path, show_progress=True) == record["test_result"]
+
+
+def test_a_gpu_evaluates_in_larger_blocks(monkeypatch):
+    write_dataset(rows_of(walks()))
+    monkeypatch.setattr(ranking, "SCORES_PER_BLOCK", 1)
+    _, on_cpu, _ = loaders_for("GUESR", use_gpu=False)
+    on_cpu.config["device"] = torch.device("cuda")
+    assert len(ranking.RankingDataLoader(on_cpu.config, on_cpu.dataset, None)) == 1 < len(on_cpu)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
