@@ -14,8 +14,7 @@ from recbole_guesr.data.clock import end_of, read_time, show_time, unit_of
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.errors import UserError
 from recbole_guesr.serving.ids import IdMap, as_texts, by_query, check_keys, listing, named_histories
-from recbole_guesr.serving.lister import has_history
-from recbole_guesr.serving.model_file import ModelFile
+from recbole_guesr.serving.lister import Lister
 from recbole_guesr.serving.notices import Notice
 
 Moment = str | date | np.datetime64 | float
@@ -24,9 +23,9 @@ Moment = str | date | np.datetime64 | float
 class Asking:
     """Each method adds to `notices` what it could not use."""
 
-    def __init__(self, file: ModelFile, users: IdMap, items: IdMap) -> None:
-        self._file, self._users, self._items = file, users, items
-        self._everyone = Queries.known(file.histories, file.times)
+    def __init__(self, lister: Lister, users: IdMap, items: IdMap) -> None:
+        self._lister, self._file, self._users, self._items = lister, lister.file, users, items
+        self._everyone = Queries.known(self._file.histories, self._file.times)
 
     @cached_property
     def end(self) -> float | None:
@@ -55,7 +54,7 @@ class Asking:
         """The histories' names and queries."""
         texts = named_histories(history, self._items.floats)
         queries = Queries.new(self._numbered(list(texts.values()), notices))
-        if empty := [*compress(texts, ~has_history(self._file, queries))]:
+        if empty := [*compress(texts, ~self._lister.has_history(queries))]:
             which = "The history" if len(texts) == 1 else f"History {listing(empty)}"
             message = f"{which} has no known item, so it gets what is popular now."
             notices.append(Notice(message, "empty_histories", empty))

@@ -13,7 +13,7 @@ from recbole_guesr.data.clock import end_of
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.ranking import MAX_SCREENED, Filter, Lists
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
-from recbole_guesr.serving.model_file import ModelFile
+from recbole_guesr.serving.model_file import BY_CLASS, ModelFile
 from recbole_guesr.serving.rules import Rules
 from recbole_guesr.serving.search import Scorer, Search, rank_exactly
 
@@ -22,15 +22,6 @@ if TYPE_CHECKING:
 
 # Below this many scores, screening saves less time than loading numba takes.
 FEWEST_SCREENED = 1 << 27
-
-
-def has_history(file: ModelFile, queries: Queries) -> NDArray:
-    """Which queries a model can score. Items with no counted row and no text say nothing of someone new."""
-    if not file.reranker or queries.users.all():
-        return queries.offsets[1:] > queries.offsets[:-1]
-    owners = queries.owners()
-    telling = (queries.users[owners] > 0) | ~file.reranker.hidden.items[queries.items]
-    return np.bincount(owners[telling], minlength=len(queries)) > 0
 
 
 class Lister:
@@ -45,6 +36,29 @@ class Lister:
 
     def similar(self, queries: Queries, rules: Filter, k: int) -> Lists:
         return rank_exactly(self._similarities, self.n_items, queries, rules, k)
+
+    def has_history(self, queries: Queries) -> NDArray:
+        """Which queries the model can score. The others get what is popular now."""
+        reranker = self.file.reranker
+        if self._telling is None or (reranker and queries.users.all()):
+            return queries.offsets[1:] > queries.offsets[:-1]
+        owners, telling = queries.owners(), self._telling[queries.items]
+        if reranker:
+            telling |= queries.users[owners] > 0
+        return np.bincount(owners[telling], minlength=len(queries)) > 0
+
+    @cached_property
+    def _telling(self) -> NDArray | None:
+        """Which items say something of whoever had them, or None if all do.
+
+        Evidence needs a counted row or some text. A model that its own class scores needs a trained row.
+        """
+        file = self.file
+        if file.reranker:
+            return ~file.reranker.hidden.items
+        if file.model["family"] in BY_CLASS:
+            return np.bincount(file.histories.items[file.trained], minlength=self.n_items) > 0
+        return None
 
     def reranker(self, exclude_seen: bool) -> "Reranker | None":
         """Under `future` and with no refit, the file's rows go on after those that were counted."""
@@ -80,7 +94,7 @@ class Lister:
         return partial(rank_exactly, self.scorer.scores, self.n_items)
 
     def _or_popular(self, search: Search, queries: Queries, rules: Filter, k: int) -> Lists:
-        has_items = has_history(self.file, queries)
+        has_items = self.has_history(queries)
         if has_items.all():
             return search(queries, rules, k)
         lists = rank_exactly(lambda part: self.popular.repeat(len(part), 1), self.n_items, queries, rules, k)

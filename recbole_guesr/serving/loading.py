@@ -13,7 +13,14 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.serving.choosing import Paths, choose_file
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
 from recbole_guesr.serving.ids import whole_number
-from recbole_guesr.serving.model_file import Checkpoint, ModelFile, Section, model_file_of, read_checkpoint
+from recbole_guesr.serving.model_file import (
+    BY_CLASS,
+    Checkpoint,
+    ModelFile,
+    Section,
+    model_file_of,
+    read_checkpoint,
+)
 from recbole_guesr.serving.recommender import Recommender
 from recbole_guesr.serving.search import Scorer, Search
 from recbole_guesr.settings.imports import import_class
@@ -129,7 +136,7 @@ def _own_class(path: Path, checkpoint: Checkpoint, section: Section | None, give
 def _standard_scorer(file: ModelFile) -> Scorer | None:
     """None for a model whose class is built again, which takes RecBole."""
     family = file.model["family"]
-    if family in ("recbole", "own"):
+    if family in BY_CLASS:
         return None
     if family == "guesr":
         return GUESRScorer(file)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 SECTION, EVIDENCE = "model_file", "evidence"
 # docs/serving.md describes the format. To raise this, add a step to `migrated_section`.
 FORMAT_VERSION = 2
+# The families that are scored by their own class, from weights whose meaning only that class knows.
+BY_CLASS = ("own", "recbole")
 # The values of RecBole's ModelType.CONTEXT and ModelType.DECISIONTREE, and of EvaluatorType.VALUE.
 _OF_ROWS, _BY_VALUE = (3, 6), 2
 

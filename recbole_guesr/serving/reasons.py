@@ -22,7 +22,7 @@ from recbole_guesr.evidence.stored import Reranker
 from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.serving.descriptions import Descriptions
 from recbole_guesr.serving.facts import Facts
-from recbole_guesr.serving.lister import Lister, has_history
+from recbole_guesr.serving.lister import Lister
 from recbole_guesr.serving.reranking import by_allowed_items
 
 HAD, WHOLE, FILLER = "had it before", "fits the history as a whole", "is among the best that remain"
@@ -67,7 +67,7 @@ class Reasons:
         """A reason for each filled place, list after list."""
         filled = lists.scores.numpy() > -np.inf
         listed, words = lists.items.numpy() * filled, np.empty(filled.shape, object)
-        by_popularity = ~has_history(self._lister.file, queries) | self._same_for_all
+        by_popularity = ~self._lister.has_history(queries) | self._same_for_all
         for row in np.flatnonzero(by_popularity):
             words[row] = [self._facts.popular(item) or BY_POPULARITY for item in listed[row]]
         rest = np.flatnonzero(~by_popularity & filled.any(axis=1))
@@ -96,7 +96,7 @@ class Reasons:
         one, other = self._lister.scorer.scores(
             Queries.new([np.array([commonest]), _another(commonest)[None]])
         )
-        return one.equal(other)
+        return one.allclose(other, rtol=1e-5, atol=0)  # a mean over neighbours rounds
 
     def _trials(self, reranker: Reranker | None, queries: Queries, listed: NDArray) -> Iterator[list[Trial]]:
         """`listed` [n, k] has 0 in the places left empty."""

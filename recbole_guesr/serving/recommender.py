@@ -52,7 +52,7 @@ class Recommender:
         self._users = IdMap("user", file.user_ids, file.id_types.get("user"))
         self._items = IdMap("item", file.item_ids, file.id_types.get("item"))
         self._file, self._scorer, self._lister = file, scorer, Lister(file, scorer, approximate)
-        self._asking = Asking(file, self._users, self._items)
+        self._asking = Asking(self._lister, self._users, self._items)
         self._tabulator = Tabulator(self._lister, self._items)
         self._collect: Callable[[Iterable[Columns]], Any] = as_frame
 

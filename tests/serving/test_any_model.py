@@ -9,7 +9,7 @@ import torch
 from recbole.model.general_recommender import BPR
 from recbole.trainer import Trainer
 
-from recbole_guesr import UserError, load
+from recbole_guesr import UserError, load, train
 from recbole_guesr.models.registry import MODELS
 from recbole_guesr.training.run import run
 from tests.support import config_for, rows_of, walks, write_dataset
@@ -98,6 +98,20 @@ def test_a_class_of_ones_own_is_served_by_its_own_code():
 def with_a_new_item():
     rows = pd.DataFrame({"user_id": "u1", "item_id": ["new"], "rating": 3, "timestamp": 1_800_000_000})
     return load(finished("BPR").record["checkpoint"]).update(rows)
+
+
+def test_a_history_of_unlearned_items_gets_what_is_popular_and_says_so(with_a_new_item):
+    notices = []
+    asked = {"explain": True, "exclude": "new", "warn": notices.append}
+    table = with_a_new_item.recommend(history=["new"], **asked)
+    assert [each.kind for each in notices] == ["empty_histories"]
+    assert table.equals(with_a_new_item.recommend(history=[], **asked))
+
+
+def test_recboles_own_pop_speaks_only_of_popularity():
+    write_dataset(ROWS)
+    model = load(train("Pop", "shop", protocol="recbole", train_batch_size=8)["checkpoint"])
+    assert model.recommend("u1", explain=True)["because"].str.contains("popular").all()
 
 
 def test_an_item_with_no_vector_is_like_no_other(with_a_new_item):
