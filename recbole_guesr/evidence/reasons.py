@@ -21,12 +21,12 @@ def lifts(reranker: Reranker, queries: Queries, base: NDArray, listed: NDArray) 
 
     -> [n, k] for each kind, with NaN for an item that is no candidate.
     """
-    asked = reranker._asked(queries)
+    asked = reranker.asked(queries)
     candidates, inputs = candidates_and_inputs(
-        reranker.counts, asked, reranker._by_id(base), reranker._hidden
+        reranker.counts, asked, reranker.by_id(base), reranker.hidden_by_id
     )
     average = inputs.mean(axis=2, where=candidates[:, None] > 0, keepdims=True)
-    matches = reranker._renumbered(listed)[:, :, None] == candidates[:, None]
+    matches = reranker.renumbered(listed)[:, :, None] == candidates[:, None]
     own = np.take_along_axis(inputs, matches.argmax(axis=2)[:, None], axis=2)
     levelled = np.stack([own] * (1 + len(KINDS)))
     for each, places in zip(levelled[1:], _PLACES.values(), strict=True):
@@ -40,15 +40,15 @@ def lifts(reranker: Reranker, queries: Queries, base: NDArray, listed: NDArray) 
 def pulls(reranker: Reranker, sources: NDArray, listed: NDArray) -> dict[str, NDArray]:
     """The summed inputs that a history of just one of `sources` [n] gives. -> [n, k] for graph and text."""
     counts, n = reranker.counts, len(sources)
-    alone = reranker._asked(Queries(np.zeros(n, np.int64), sources, np.arange(n + 1)))
-    inputs = np.concatenate(counts.inputs(alone, counts.past(alone), reranker._renumbered(listed)), axis=1)
+    alone = reranker.asked(Queries(np.zeros(n, np.int64), sources, np.arange(n + 1)))
+    inputs = np.concatenate(counts.inputs(alone, counts.past(alone), reranker.renumbered(listed)), axis=1)
     lacking = len(INPUTS) - inputs.shape[1]  # the model's own, which stand first
     return {kind: inputs[:, np.subtract(_PLACES[kind], lacking)].sum(axis=1) for kind in ("graph", "text")}
 
 
 def likeness(reranker: Reranker, item: int, other: int) -> tuple[float, float]:
     """The TF-IDF cosines of two items' titles, and of their categories."""
-    pair = reranker._renumbered(np.array([item, other]))
+    pair = reranker.renumbered(np.array([item, other]))
     return _cosine(reranker.counts.titles, pair), _cosine(reranker.counts.categories, pair)
 
 

@@ -142,21 +142,28 @@ class Reranker:
         seed: int,
     ) -> None:
         """Fit the ranker. The arguments are those of `fitting.fit`."""
-        pairs = relevant[0], self._renumbered(relevant[1])
+        pairs = relevant[0], self.renumbered(relevant[1])
         self.ranker = fit(
-            self.counts, self._asked(queries), pairs, lambda rows: self._by_id(base(rows)), self._hidden, seed
+            self.counts,
+            self.asked(queries),
+            pairs,
+            lambda rows: self.by_id(base(rows)),
+            self.hidden_by_id,
+            seed,
         )
 
     def best(self, queries: Queries, base: NDArray, k: int, cross_fitted: bool = False) -> Lists:
         """Each query's top k, from the model's scores `base` [n, items]."""
         evidence = Evidence(self.counts, self.ranker)
-        scores, found = evidence.best(self._asked(queries), self._by_id(base), self._hidden, k, cross_fitted)
+        scores, found = evidence.best(
+            self.asked(queries), self.by_id(base), self.hidden_by_id, k, cross_fitted
+        )
         return Lists(scores, found if self.numbers is None else torch.from_numpy(self._items)[found])
 
     def scores(self, queries: Queries, base: NDArray, cross_fitted: bool = False) -> Tensor:
         """A score for every item, in the order of `best`. -> [n, items]."""
         evidence = Evidence(self.counts, self.ranker)
-        scores = evidence.scores(self._asked(queries), self._by_id(base), self._hidden, cross_fitted)
+        scores = evidence.scores(self.asked(queries), self.by_id(base), self.hidden_by_id, cross_fitted)
         return torch.from_numpy(self._by_item(scores.numpy()))
 
     @cached_property
@@ -168,16 +175,18 @@ class Reranker:
         return items
 
     @cached_property
-    def _hidden(self) -> Hidden:
-        return Hidden(self.hidden.seen, self._by_id(self.hidden.items))
+    def hidden_by_id(self) -> Hidden:
+        return Hidden(self.hidden.seen, self.by_id(self.hidden.items))
 
-    def _asked(self, queries: Queries) -> Queries:
-        return replace(queries, items=self._renumbered(queries.items))
+    def asked(self, queries: Queries) -> Queries:
+        """With their items under the numbers of `counts`."""
+        return replace(queries, items=self.renumbered(queries.items))
 
-    def _renumbered(self, items: NDArray) -> NDArray:
+    def renumbered(self, items: NDArray) -> NDArray:
         return items if self.numbers is None else self.numbers[items]
 
-    def _by_id(self, by_item: NDArray) -> NDArray:
+    def by_id(self, by_item: NDArray) -> NDArray:
+        """[..., items] in the order of `counts`."""
         return by_item if self.numbers is None else by_item.take(self._items, axis=-1)
 
     def _by_item(self, by_id: NDArray) -> NDArray:

@@ -14,8 +14,10 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.pages.templates import fill
 from recbole_guesr.picture import importance, item_map
 from recbole_guesr.picture.results import read_results
+from recbole_guesr.serving.asking import Asking
+from recbole_guesr.serving.descriptions import Descriptions
 from recbole_guesr.serving.guesr_scorer import Cosines
-from recbole_guesr.serving.ids import shown
+from recbole_guesr.serving.ids import IdMap, shown
 from recbole_guesr.serving.recommender import Recommender
 
 MOST_BUCKETS, EXAMPLES, HISTORY, K, LONGEST_TEXT = 32, 3, 3, 6, 200
@@ -37,8 +39,10 @@ def render(model: Recommender, path: Path, users: list[str]) -> str:
 
 class _Picture:
     def __init__(self, model: Recommender) -> None:
-        self._model, self._lister, self._file = model, model._lister, model._file
-        self._titles = model._tabulator.descriptions.titles
+        self._model, self._lister, self._file = model, model.lister, model.lister.file
+        self._user_ids = IdMap("user", self._file.user_ids)
+        self._item_ids = IdMap("item", self._file.item_ids)
+        self._titles = Descriptions(self._file).titles
         self._everyone = Queries.known(self._file.histories, self._file.times)
 
     def render(self, path: Path, users: list[str]) -> str:
@@ -74,7 +78,8 @@ class _Picture:
         reranker = self._lister.reranker(self._model.exclude_seen)
         if not reranker:
             return {"shares": {}}
-        queries = importance.sample_users(self._model._asking.everyone(None))
+        everyone = Asking(self._lister, self._user_ids, self._item_ids).everyone(None)
+        queries = importance.sample_users(everyone)
         shares = importance.changed_shares(self._lister.scorer, reranker, queries)
         return {"shares": shares, "sampled": len(queries), "top": importance.TOP}
 
@@ -96,13 +101,13 @@ class _Picture:
         return [self._example(None, each) for each in (*histories[:EXAMPLES], groups[0][:0])]
 
     def _of_users(self, users: list[str]) -> list[Example]:
-        histories = self._everyone[self._model._users.required(users)]
+        histories = self._everyone[self._user_ids.required(users)]
         return list(map(self._example, users, np.split(histories.items, histories.offsets[1:-1])))
 
     def _example(self, user: str | None, history: NDArray) -> Example:
         ids = None if user else [self._file.item_ids[item - 1] for item in history]
         table = self._model.recommend(user, K, history=ids, explain=True, warn=lambda _: None)
-        names = self._names(self._model._items.numbers(list(map(shown, table["item_id"].tolist()))))
+        names = self._names(self._item_ids.numbers(list(map(shown, table["item_id"].tolist()))))
         listed = list(zip(names, map(_text, table["because"]), strict=True))
         return Example(user, len(history), self._names(history[-HISTORY:]), listed)
 

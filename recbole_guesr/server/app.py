@@ -79,7 +79,7 @@ async def _respond(
         if request.scope["query_string"]:
             raise UserError("Give the arguments in the JSON body, and none in the URL.")
         body = kind.read(await _content(request))
-        call = getattr(watcher.served.model._giving_rows(), kind.method)
+        call = getattr(watcher.served.model.giving_rows(), kind.method)
         if body.is_slow():
             reply = await to_thread.run_sync(_reply, call, body, limiter=batches)
         elif batches.borrowed_tokens:  # it may have to wait for the model, which must not stall the server

@@ -37,6 +37,7 @@ class Recommender:
         user_ids, item_ids: the ids that the model knows.
         exclude_seen: whether lists hide seen items unless a call says otherwise, as in the model's training.
         settings: the settings that it was trained with.
+        lister: its file and its scores by item number, for the other parts of this package.
     """
 
     def __init__(
@@ -51,9 +52,9 @@ class Recommender:
         self.settings: dict[str, Any] = deepcopy(file.settings)
         self._users = IdMap("user", file.user_ids, file.id_types.get("user"))
         self._items = IdMap("item", file.item_ids, file.id_types.get("item"))
-        self._file, self._scorer, self._lister = file, scorer, Lister(file, scorer, approximate)
-        self._asking = Asking(self._lister, self._users, self._items)
-        self._tabulator = Tabulator(self._lister, self._items)
+        self._file, self._scorer, self.lister = file, scorer, Lister(file, scorer, approximate)
+        self._asking = Asking(self.lister, self._users, self._items)
+        self._tabulator = Tabulator(self.lister, self._items)
         self._collect: Callable[[Iterable[Columns]], Any] = as_frame
 
     @cached_property
@@ -162,7 +163,7 @@ class Recommender:
         request = Request.of(names, self._items, rules, k, details, False)
         queries = Queries.new(list(self._items.required(names)[:, None]))
         report(notices, warn)
-        return self._collect(self._tabulator.tables(self._lister.similar, queries, request))
+        return self._collect(self._tabulator.tables(self.lister.similar, queries, request))
 
     def update(
         self,
@@ -214,7 +215,7 @@ class Recommender:
         buckets = self._stored("buckets", "buckets").numpy()
         return pd.Series(buckets, self._item_index(len(buckets)), name="bucket", copy=True)
 
-    def _giving_rows(self) -> Any:
+    def giving_rows(self) -> Any:
         """The same model, with a list of dicts in place of each call's DataFrame, which is slow to make."""
         model = copy(self)
         model._collect = as_rows

@@ -218,7 +218,7 @@ def test_a_client_that_offers_http_2_as_javas_does_is_answered(port, caplog):
 
 @pytest.mark.parametrize("first", [{"users": ["u1", "u2"]}, ONE_USER | {"explain": True}])
 def test_a_slow_request_and_one_that_waits_for_it_hold_up_no_other(port, watcher, monkeypatch, first):
-    started, answered, real = Semaphore(0), Event(), watcher.served.model._giving_rows().recommend
+    started, answered, real = Semaphore(0), Event(), watcher.served.model.giving_rows().recommend
 
     def slow(**arguments):
         started.release()

@@ -123,11 +123,11 @@ def test_a_mistake_is_named_and_nothing_is_written(trained, flag, cause, capsys)
 
 def test_a_kinds_share_is_what_changes_under_a_linear_ranker_that_lacks_it(shop):
     model = load(shop.path)
-    queries, scorer = importance.sample_users(model._asking.everyone(None)), model._scorer
+    queries, scorer = importance.sample_users(model._asking.everyone(None)), model.lister.scorer
     rule = {"network": 1.0, "had": 2.0, "demand lately": 3.0}
 
     def ranked_by(rule):
-        return replace(model._lister.reranker(False), ranker=Ranker.plain(rule))
+        return replace(model.lister.reranker(False), ranker=Ranker.plain(rule))
 
     def tops(rule):
         return map(set, ranked_by(rule).best(queries, scorer.scores(queries).numpy(), 10).items.tolist())

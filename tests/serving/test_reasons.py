@@ -72,7 +72,7 @@ def test_removing_an_items_demand_lowers_a_score_that_rests_on_it(shop):
     for row in popular.itertuples():
         model = weighing(shop, MIXED)
         reranker = model._file.reranker
-        demand, item = reranker.counts.demand, reranker._renumbered(model.item_ids.index(row.item_id) + 1)
+        demand, item = reranker.counts.demand, reranker.renumbered(model.item_ids.index(row.item_id) + 1)
         values = demand.values.copy()
         values[demand.offsets[item] : demand.offsets[item + 1]] = 1e-9
         reranker.counts = replace(reranker.counts, demand=demand._replace(values=values))
