@@ -1,7 +1,7 @@
 """Times as dates, where their size shows that they count from 1970."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -23,11 +23,11 @@ def unit_of(times: NDArray) -> str | None:
 def read_time(name: str, value: Any, unit: str | None) -> float:
     """A user's date, or number in the data's own unit, as one of its times. A date with no offset is UTC."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        if unit and abs(value) < _EARLIEST:
+        if unit and -_EARLIEST < cast(float, value) < _EARLIEST:
             raise UserError(
                 f"{name}={value} is too small for one of the data's times. Write a date, as 2024-03-01."
             )
-        return value  # type: ignore[return-value]
+        return cast(float, value)
     if unit is None:
         raise UserError(f"{name}={value}: the data's times are not dates. Give a number in their own unit.")
     try:
