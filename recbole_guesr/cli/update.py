@@ -27,6 +27,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="CLASS",
         help="your own class, as mymodel.MyModel; or the model to take from a folder",
     )
+    parser.add_argument(
+        "--data_path", metavar="FOLDER", help="for a file that holds no rows: its data's folder"
+    )
     add_table_flags(parser)
 
 
@@ -44,7 +47,9 @@ def run(options: Namespace) -> None:
     at_start = _stamp(output)
     with printed_warnings():
         path = choose_file(options.path, model)
-        file = open_file(path, import_class(model) if model and "." in model else model)[0]
+        file = open_file(
+            path, import_class(model) if model and "." in model else model, data_path=options.data_path
+        )[0]
         listed = options.forget_file and read_ids(options.forget_file, set(file.user_ids), "user")
         given = table_flags(options) | {"forget": options.forget, "forget_listed": listed}
         new, summary = updated(file, options.rows, epochs=options.epochs, **given)

@@ -21,11 +21,14 @@ _INTERVAL = r"([\[(])([^,]+),([^])]+)([])])"
 def by_time(old: Interactions, new: Interactions) -> Interactions:
     """The new rows that `old` lacks, in its unit of time."""
     new = replace(new, times=_in_unit_of(old.times, new.times))
-    unit, old = unit_of(old.times), old[old.times >= new.times.min()]
+    if (unit := unit_of(old.times)) is None:
+        return new[~_already_there(old[old.times >= new.times.min()], new)]
     # A spreadsheet saves times without their seconds, or as dates, and such rows are still the same rows.
-    grains = [seconds * UNITS[unit] for seconds in (86_400, 60, 1)] if unit else []
-    if grain := next((each for each in grains if not (new.times % each).any()), None):
-        old = replace(old, times=old.times // grain * grain)
+    day, minute, second = (seconds * UNITS[unit] for seconds in (86_400, 60, 1))
+    old = old[old.times >= new.times.min() // day * day]
+    for grain in (day, minute, second):
+        if not ((old.times % grain).any() and (new.times % grain).any()):
+            return new[~_already_there(*(replace(each, times=each.times // grain) for each in (old, new)))]
     return new[~_already_there(old, new)]
 
 

@@ -13,12 +13,10 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.evidence import text
 from recbole_guesr.graph.settings import ContrastSettings
 from recbole_guesr.neighbours.matrix import rating_matrix, squared_norms
-from recbole_guesr.serving.model_file import ModelFile
+from recbole_guesr.serving.model_file import BY_CLASS, ModelFile
 from recbole_guesr.settings.base import read_settings
 from recbole_guesr.updating.merging import Merged
 
-# These are scored by their own class, from weights whose meaning only that class knows.
-_OPAQUE = ("own", "recbole")
 # GUESR's constructor counts these from the rows, and old counts would keep a forgotten user's.
 _COUNTED = ("graph_layer.", "attribute_layer.values", "attribute_layer.shares")
 
@@ -40,7 +38,7 @@ def check_family(file: ModelFile, forgets: bool, epochs: int) -> None:
         raise UserError(
             f"{name} reads features that only its data set holds. Train it again on the new rows."
         )
-    if forgets and family in _OPAQUE:
+    if forgets and family in BY_CLASS:
         raise UserError(
             f"{name} cannot forget a user, because its weights may hold theirs under any name. "
             "Train it again without their rows."

@@ -64,7 +64,7 @@ def updated(
         from recbole_guesr.updating.training import train_further  # imports RecBole
 
         carried = train_further(_assembled(replace(noted, reranker=None), merged, carried), epochs)
-        changes.append(f"Trained for {epochs:,} more epoch{'s' * (epochs > 1)}.")
+        changes.append(f"Epochs of training: {epochs:,}")
     return Update(_assembled(noted, merged, carried), "\n".join([*tables.lines, *changes]))
 
 

@@ -108,6 +108,12 @@ def test_new_ids_keep_their_point_where_every_old_one_has_it():
     assert added(trained("shop"), f"user,item,time\n99.0,i1,{LAST}\n") == [("99.0", "i1", LAST)]
 
 
+def test_exact_times_after_a_copy_with_dates_only_add_nothing(orders):
+    dated = orders.update(frame(("u1", "007", LAST), ("u1", "008", LAST)), where="")
+    exact = frame(("u1", "007", LAST + 7), ("u1", "008", LAST + 9), ("u1", "008", LAST + 11))
+    assert history(dated.update(exact, where=""), "u1") == [*history(dated, "u1"), "008"]
+
+
 def test_ids_with_thousands_separators_are_refused():
     model = trained(frame(*[(7_310_000 + int(user[1:]), item, time) for user, item, _, time in ROWS]))
     with pytest.raises(UserError, match="'7,310,001' seems to have been saved as a number"):
