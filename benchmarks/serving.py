@@ -24,6 +24,8 @@ import torch
 from recbole.utils import case_study
 
 import recbole_guesr
+from recbole_guesr.data.interactions import Catalogue
+from recbole_guesr.evidence.stored import Reranker
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
 from recbole_guesr.serving.loading import DEFAULT_PROBES, recommender_of
 from recbole_guesr.serving.model_file import ModelFile, read_model_file
@@ -128,13 +130,29 @@ def gaussian(real: torch.Tensor, count: int) -> torch.Tensor:
 
 
 def enlarged(file: ModelFile, make: Callable[[torch.Tensor, int], torch.Tensor], items: int) -> ModelFile:
-    """The trained items stay, so the users' interests are real. The index serves no evidence."""
+    """The trained items stay, so the users' interests are real. It has no evidence."""
     torch.manual_seed(0)
     vectors = file.model["items"]
     added = make(vectors[1:], items - len(file.item_ids))
     ids = [*file.item_ids, *(f"new-{number}" for number in range(len(added)))]
     model = file.model | {"items": torch.cat([vectors, added])}
     return replace(file, item_ids=ids, n_with_rows=len(ids), model=model, reranker=None)
+
+
+def with_evidence(large: ModelFile, reranker: Reranker) -> ModelFile:
+    """The real rows' counts, with no text, and the trained ranker."""
+    size = len(large.item_ids)
+    counted = Reranker.of(
+        large.rows(),
+        Catalogue(large.item_ids, [""] * size, [()] * size),
+        reranker.ranker,
+        candidates=np.arange(size + 1) > 0,
+        vectors=None,
+        visits=False,
+        ids_only=True,
+        exclude_seen=True,
+    )
+    return replace(large, reranker=replace(counted, vectors=large.model["items"]))
 
 
 def index_rows(name: str, file: ModelFile, probes: Sequence[int]) -> list[str]:
@@ -149,7 +167,7 @@ def index_rows(name: str, file: ModelFile, probes: Sequence[int]) -> list[str]:
     exact_batched, exact_alone, truth = measure(recommender_of(file, scorer=scorer))
     rows = [f"{name} | exact | | {exact_batched:.2f} | {exact_alone:.1f} | 100%"]
     for index.index.nprobe in probes:
-        batched, alone, table = measure(Recommender(file, scorer, index.best, recommender_of))
+        batched, alone, table = measure(Recommender(file, scorer, index, recommender_of))
         found = len(table.merge(truth, on=["query", "item_id"])) / len(truth)
         rows.append(
             f"{name} | {index.index.nprobe} probes | {build_seconds:.0f} s | {batched:.2f} "
@@ -165,6 +183,9 @@ def million(path: Path, _data_path: Path) -> None:
         for make in (scattered, gaussian)
         for row in index_rows(make.__name__, enlarged(file, make, 10**6), probes)
     ]
+    if file.reranker:
+        large = with_evidence(enlarged(file, scattered, 10**6), file.reranker)
+        rows += index_rows("scattered, with evidence", large, [DEFAULT_PROBES])
     print_table(
         "Vectors | Search | Build | ms a user in a batch | ms for one query | Exact top 10 found", *rows
     )

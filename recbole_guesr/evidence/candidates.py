@@ -1,5 +1,6 @@
 """The few items that the ranker looks at: the union of each source's best."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from recbole_guesr.compiled import ZERO, kernel
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence.counts import Counts
 from recbole_guesr.evidence.past import LATEST, Past, recent_items
+from recbole_guesr.evidence.shortlist import Shortlist
 from recbole_guesr.evidence.sparse import GROUP_SIZE, Sparse, entries, largest, largest_of_many
 
 CANDIDATES, QUERIES_AT_ONCE = 160, 64
@@ -37,20 +39,28 @@ def finite(base: NDArray) -> NDArray:
 
 
 def candidates_and_inputs(
-    counts: Counts, queries: Queries, base: NDArray, hidden: Hidden
+    counts: Counts, queries: Queries, base: NDArray | Shortlist, hidden: Hidden
 ) -> tuple[NDArray, NDArray]:
     """For histories that are not empty. -> [n, `CANDIDATES`], padded with 0, and [n, inputs, `CANDIDATES`].
 
     The network's input is its standard score among the items with rows, so a model's scale does not matter.
     """
-    past, base, free = counts.past(queries), finite(base), np.append(False, ~hidden.items[1:])
-    mean, spread = _moments(base, (counts.rows > 0).astype(np.float32))
+    past, free = counts.past(queries), np.append(False, ~hidden.items[1:])
     candidates = np.zeros((len(queries), CANDIDATES), np.int64)
-    sources = counts.links, counts.alike, counts.by_demand
-    _choose(*sources, past, base, mean, spread, hidden.seen, free, candidates)
-    network = (np.take_along_axis(base, candidates, axis=1) - mean[:, None]) / spread[:, None]
-    inputs = [network[:, None].clip(_LOWEST, _HIGHEST), *counts.inputs(queries, past, candidates)]
-    return candidates, np.concatenate(inputs, axis=1)
+    choose = partial(
+        _choose, counts.links, counts.alike, counts.by_demand, past, hidden.seen, free, candidates
+    )
+    if isinstance(base, Shortlist):
+        mean, spread = base.moments(counts.sample)
+        choose(np.ascontiguousarray(base.best), np.empty((len(queries), 0), np.float32), mean, spread)
+        scores = base.scores(candidates)
+    else:
+        base = finite(base)
+        mean, spread = _moments(base, (counts.rows > 0).astype(np.float32))
+        choose(np.empty((len(queries), 0), np.int64), base, mean, spread)
+        scores = np.take_along_axis(base, candidates, axis=1)
+    network = ((scores - mean[:, None]) / spread[:, None]).clip(_LOWEST, _HIGHEST)
+    return candidates, np.concatenate([network[:, None], *counts.inputs(queries, past, candidates)], axis=1)
 
 
 @kernel
@@ -74,17 +84,21 @@ def _choose(
     alike: Sparse,
     by_demand: NDArray,
     past: Past,
-    base: NDArray,
-    mean: NDArray,
-    spread: NDArray,
     hide_seen: bool,
     free: NDArray,
     candidates: NDArray,
+    best: NDArray,
+    base: NDArray,
+    mean: NDArray,
+    spread: NDArray,
 ) -> None:
-    """Fill `candidates`. An item is `free` until it is hidden or chosen."""
+    """Fill `candidates`. An item is `free` until it is hidden or chosen.
+
+    The network's places go by its `best` items or by its scores, `base`. The other of these has no columns.
+    """
     sums, met = np.zeros(len(free), np.float32), np.empty(len(free) + 1, np.int64)
     values, allowed = np.empty(len(free), np.float32), free.copy()
-    heights = np.zeros(-(-len(free) // GROUP_SIZE) * GROUP_SIZE, np.float32)
+    heights = np.zeros(-(-base.shape[1] // GROUP_SIZE) * GROUP_SIZE, np.float32)
     for query, chosen in enumerate(candidates):
         start, end = past.offsets[query], past.offsets[query + 1]
         count = n_met = 0
@@ -101,22 +115,28 @@ def _choose(
                 for entry in entries(offsets, item):
                     n_met = _add(np.uint32(columns[entry]), weight * strengths[entry, 0], sums, met, n_met)
             count = _take(sums, met[:n_met], values, free, PLACES[1 + source], chosen, count)
-        last = count + PLACES[3]
-        for item in by_demand:
-            if count == last:
-                break
-            if free[item]:
-                chosen[count], free[item] = item, False
-                count += 1
-        row, low, least = base[query], mean[query] + (_LOWEST - 1) * spread[query], spread[query]
-        for item in range(len(free)):
-            height = row[item] - low
-            heights[item] = (height if height > least else least) * np.float32(free[item])
-        for item in largest_of_many(heights, len(chosen) - count):
-            chosen[count] = item
-            count += 1
+        count = _take_in_order(by_demand, free, chosen[: count + PLACES[3]], count)
+        count = _take_in_order(best[query], free, chosen, count)
+        if base.shape[1]:
+            row, low, least = base[query], mean[query] + (_LOWEST - 1) * spread[query], spread[query]
+            for item in range(len(free)):
+                height = row[item] - low
+                heights[item] = (height if height > least else least) * np.float32(free[item])
+            _take_in_order(largest_of_many(heights, len(chosen) - count), free, chosen, count)
         for item in np.append(chosen, past.items[start:end]):
             free[item] = allowed[item]
+
+
+@kernel
+def _take_in_order(items: NDArray, free: NDArray, chosen: NDArray, count: int) -> int:
+    """Choose the first free items until `chosen` is full. -> the new `count`."""
+    for item in items:
+        if count == len(chosen):
+            break
+        if free[item]:
+            chosen[count], free[item] = item, False
+            count += 1
+    return count
 
 
 @kernel

@@ -23,6 +23,7 @@ KINDS = {
     "text": text.INPUTS,
 }
 INPUTS = tuple(name for names in KINDS.values() for name in names)
+SAMPLE = 4_096
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +135,12 @@ class Counts:
     @cached_property
     def by_demand(self) -> NDArray:
         return 1 + np.argsort(-self.popular_now[1:], kind="stable")
+
+    @cached_property
+    def sample(self) -> NDArray:
+        """`SAMPLE` of the items with rows, or all where there are few."""
+        items = np.flatnonzero(self.rows)
+        return np.random.default_rng(0).permutation(items)[:SAMPLE]
 
     @cached_property
     def _by_item(self) -> NDArray:

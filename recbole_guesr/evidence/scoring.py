@@ -17,6 +17,7 @@ from recbole_guesr.evidence.candidates import (
 )
 from recbole_guesr.evidence.counts import Counts
 from recbole_guesr.evidence.ranker import Ranker
+from recbole_guesr.evidence.shortlist import Shortlist
 from recbole_guesr.ranking import Lists
 
 # Taken from the sorted scores, so that no two are equal and every way of sorting them agrees.
@@ -35,11 +36,11 @@ class Evidence:
     ranker: Ranker
 
     def best(
-        self, queries: Queries, base: NDArray, hidden: Hidden, k: int, cross_fitted: bool = False
+        self, queries: Queries, base: NDArray | Shortlist, hidden: Hidden, k: int, cross_fitted: bool = False
     ) -> Lists:
-        """Each query's top `k`, or all items where there are fewer."""
-        k = min(k, base.shape[1])
-        if k <= CANDIDATES:
+        """Each query's top `k`, or all items where there are fewer. A shortlist gives only candidates."""
+        k = min(k, len(hidden.items))
+        if k <= CANDIDATES or isinstance(base, Shortlist):
             scores, items = self._candidates(queries, base, hidden, cross_fitted)
         else:
             scores, items = self.scores(queries, base, hidden, cross_fitted).sort(
@@ -60,7 +61,9 @@ class Evidence:
             scores[queries.owners(), queries.items.astype(np.int64)] = -torch.inf
         return scores
 
-    def _candidates(self, queries: Queries, base: NDArray, hidden: Hidden, cross_fitted: bool) -> Lists:
+    def _candidates(
+        self, queries: Queries, base: NDArray | Shortlist, hidden: Hidden, cross_fitted: bool
+    ) -> Lists:
         """The candidates, best first. [n, `CANDIDATES`]."""
         items = np.zeros((len(queries), CANDIDATES), np.int64)
         scores, lengths = np.zeros(items.shape, np.float32), np.diff(queries.offsets)

@@ -17,6 +17,7 @@ from recbole_guesr.evidence.counts import Counts
 from recbole_guesr.evidence.fitting import fit
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.evidence.scoring import Evidence
+from recbole_guesr.evidence.shortlist import Shortlist
 from recbole_guesr.ranking import Lists
 from recbole_guesr.sequence.scoring import score_catalogue
 
@@ -152,12 +153,14 @@ class Reranker:
             seed,
         )
 
-    def best(self, queries: Queries, base: NDArray, k: int, cross_fitted: bool = False) -> Lists:
-        """Each query's top k, from the model's scores `base` [n, items]."""
+    def best(self, queries: Queries, base: NDArray | Shortlist, k: int, cross_fitted: bool = False) -> Lists:
+        """Each query's top k, from the model's scores `base` [n, items] or from its shortlist."""
+        if not isinstance(base, Shortlist):
+            base = self.by_id(base)
+        elif self.numbers is not None:
+            base = replace(base, best=self.numbers[base.best], places=self._items)
         evidence = Evidence(self.counts, self.ranker)
-        scores, found = evidence.best(
-            self.asked(queries), self.by_id(base), self.hidden_by_id, k, cross_fitted
-        )
+        scores, found = evidence.best(self.asked(queries), base, self.hidden_by_id, k, cross_fitted)
         return Lists(scores, found if self.numbers is None else torch.from_numpy(self._items)[found])
 
     def scores(self, queries: Queries, base: NDArray, cross_fitted: bool = False) -> Tensor:

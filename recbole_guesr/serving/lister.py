@@ -19,14 +19,15 @@ from recbole_guesr.serving.search import Scorer, Search, rank_exactly
 
 if TYPE_CHECKING:
     from recbole_guesr.evidence.stored import Reranker
+    from recbole_guesr.serving.retrieval import ApproximateIndex
 
 # Below this many scores, screening saves less time than loading numba takes.
 FEWEST_SCREENED = 1 << 27
 
 
 class Lister:
-    def __init__(self, file: ModelFile, scorer: Scorer, approximate: Search | None) -> None:
-        self.file, self.scorer, self._approximate = file, scorer, approximate
+    def __init__(self, file: ModelFile, scorer: Scorer, index: "ApproximateIndex | None") -> None:
+        self.file, self.scorer, self._index = file, scorer, index
         self.n_items = len(file.item_ids) + 1
         self._rerankers: dict[bool, Reranker] = {}
 
@@ -82,15 +83,18 @@ class Lister:
 
     def _search(self, n_queries: int, rules: Rules, k: int) -> Search:
         """An index's cells may hold none of a few allowed items."""
+        is_confined = rules.allowed is not None or bool(rules.allowed_for)
+        index = None if is_confined else self._index
         if reranker := self.reranker(rules.exclude_seen):
             from recbole_guesr.serving.reranking import Reranking  # imports numba
 
-            return Reranking(self.scorer, reranker).best
-        if isinstance(self.scorer, GUESRScorer) and rules.allowed is None and not rules.allowed_for:
-            if self._approximate:
-                return self._approximate
-            if k <= MAX_SCREENED and n_queries * self.n_items >= FEWEST_SCREENED:
-                return self.scorer.screened
+            reranking = Reranking(self.scorer, reranker)
+            return partial(reranking.through, index) if index else reranking.best
+        if index:
+            return index.best
+        is_worth_screening = k <= MAX_SCREENED and n_queries * self.n_items >= FEWEST_SCREENED
+        if isinstance(self.scorer, GUESRScorer) and is_worth_screening and not is_confined:
+            return self.scorer.screened
         return partial(rank_exactly, self.scorer.scores, self.n_items)
 
     def _or_popular(self, search: Search, queries: Queries, rules: Filter, k: int) -> Lists:

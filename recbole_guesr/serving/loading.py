@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recbole_guesr.errors import UserError
 from recbole_guesr.serving.choosing import Paths, choose_file
@@ -22,8 +22,11 @@ from recbole_guesr.serving.model_file import (
     read_checkpoint,
 )
 from recbole_guesr.serving.recommender import Recommender
-from recbole_guesr.serving.search import Scorer, Search
+from recbole_guesr.serving.search import Scorer
 from recbole_guesr.settings.imports import import_class
+
+if TYPE_CHECKING:
+    from recbole_guesr.serving.retrieval import ApproximateIndex
 
 DEFAULT_PROBES = 128
 FEWEST_INDEXED = 1_000
@@ -50,7 +53,7 @@ def load(
             table, or its DataFrame. By default it is read from where it was in training, and never fetched.
         data_path: the folder that holds that data set.
         index: "exact", or "approximate" for an index of GUESR's items, which is faster on a large
-            catalogue and may miss items. A model with evidence warns, and is searched exactly.
+            catalogue and may miss items.
         probes: the number of cells that the approximate index searches, 128 by default.
         mapped: whether large arrays are mapped from the file, so that processes share them. The file must
             then be replaced by renaming, never by overwriting. False reads them into memory.
@@ -98,7 +101,7 @@ def recommender_of(
     """For a file in memory. `model_class` is a user's own class, and `probes` asks for an index."""
     scorer = scorer or _standard_scorer(file) or _restored_scorer(file, model_class, None)
     reopen = partial(recommender_of, model_class=model_class, probes=probes)
-    return Recommender(file, scorer, _approximate(file, scorer, probes) if probes else None, reopen)
+    return Recommender(file, scorer, _approximate(scorer, probes) if probes else None, reopen)
 
 
 @contextmanager
@@ -159,17 +162,10 @@ def _restored_scorer(file: ModelFile, model_class: type | None, restored: Any) -
     return restored_scorer(file, restored or from_rows(file, model_class))
 
 
-def _approximate(file: ModelFile, scorer: Scorer, probes: int) -> Search | None:
+def _approximate(scorer: Scorer, probes: int) -> "ApproximateIndex | None":
     if not isinstance(scorer, GUESRScorer):
         raise UserError("Only GUESR has an approximate index. Leave index at exact for this model.")
     if len(scorer.item_vectors) < FEWEST_INDEXED:
-        return None
-    if file.reranker:
-        warnings.warn(
-            "The search is exact, because this model's evidence ranker needs every item's score. The "
-            "approximate index serves a model that was trained with --evidence=false.",
-            stacklevel=4,
-        )
         return None
     if sys.platform == "darwin":
         warnings.warn("The search is exact, because faiss can crash beside torch on macOS.", stacklevel=4)
@@ -177,4 +173,4 @@ def _approximate(file: ModelFile, scorer: Scorer, probes: int) -> Search | None:
     with warnings.catch_warnings():  # as above
         from recbole_guesr.serving.retrieval import ApproximateIndex  # imports faiss
 
-    return ApproximateIndex(scorer, probes).best
+    return ApproximateIndex(scorer, probes)

@@ -6,7 +6,7 @@ from copy import copy, deepcopy
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
@@ -23,8 +23,11 @@ from recbole_guesr.serving.model_file import ModelFile
 from recbole_guesr.serving.notices import Notice, Warn, report
 from recbole_guesr.serving.rules import RuleReader
 from recbole_guesr.serving.saving import write_model_file
-from recbole_guesr.serving.search import Scorer, Search
+from recbole_guesr.serving.search import Scorer
 from recbole_guesr.serving.tabulator import Columns, Request, Tabulator, as_frame, as_rows, frame
+
+if TYPE_CHECKING:
+    from recbole_guesr.serving.retrieval import ApproximateIndex
 
 
 class Recommender:
@@ -44,7 +47,7 @@ class Recommender:
         self,
         file: ModelFile,
         scorer: Scorer,
-        approximate: Search | None,
+        index: "ApproximateIndex | None",
         reopen: Callable[[ModelFile], "Recommender"],
     ) -> None:
         self._reopen = reopen
@@ -52,7 +55,7 @@ class Recommender:
         self.settings: dict[str, Any] = deepcopy(file.settings)
         self._users = IdMap("user", file.user_ids, file.id_types.get("user"))
         self._items = IdMap("item", file.item_ids, file.id_types.get("item"))
-        self._file, self._scorer, self.lister = file, scorer, Lister(file, scorer, approximate)
+        self._file, self._scorer, self.lister = file, scorer, Lister(file, scorer, index)
         self._asking = Asking(self.lister, self._users, self._items)
         self._tabulator = Tabulator(self.lister, self._items)
         self._collect: Callable[[Iterable[Columns]], Any] = as_frame

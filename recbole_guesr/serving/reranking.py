@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,6 +13,9 @@ from recbole_guesr.evidence.candidates import CANDIDATES
 from recbole_guesr.evidence.stored import Reranker
 from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.serving.search import Scorer, in_parts
+
+if TYPE_CHECKING:
+    from recbole_guesr.serving.retrieval import ApproximateIndex
 
 _SPARE = 32  # candidates that a call's exclusions may take out before a list runs short
 
@@ -25,6 +29,16 @@ class Reranking:
 
     def best(self, queries: Queries, rules: Filter, k: int) -> Lists:
         return in_parts(self._best, len(self.reranker.hidden.items), queries, rules, k)
+
+    def through(self, index: "ApproximateIndex", queries: Queries, rules: Filter, k: int) -> Lists:
+        """With the network's candidates from the index. Only a list that then runs short is exact."""
+        if k > CANDIDATES:
+            return self.best(queries, rules, k)
+        ranked = self.reranker.best(queries, index.shortlist(queries, rules), CANDIDATES)
+        lists = rules.best_of(ranked.items, ranked.scores, k)
+        if len(rows := np.flatnonzero(lists.scores[:, -1] == -torch.inf)):
+            lists.scores[rows], lists.items[rows] = self.best(queries[rows], rules[rows], k)
+        return lists
 
     def _best(self, queries: Queries, rules: Filter, k: int) -> Lists:
         base = self.scorer.scores(queries).numpy()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from recbole_guesr.data.queries import Queries
+from recbole_guesr.evidence.shortlist import Shortlist
 from recbole_guesr.ranking import Filter, Lists
 from recbole_guesr.sequence.scoring import score_pairs, to_queries
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
@@ -17,6 +18,7 @@ from recbole_guesr.serving.search import rank_exactly
 MAX_FETCH = 1_024  # for one interest; a query that needs more scores every item
 _POINTS_PER_CELL = 40  # that k-means sees
 _FIRST_MARGIN = 32
+SHORTLISTED = 100
 
 
 class ApproximateIndex:
@@ -34,8 +36,17 @@ class ApproximateIndex:
         self.index.nprobe = min(probes, cells)
 
     def best(self, queries: Queries, rules: Filter, k: int) -> Lists:
-        """The fetch doubles until, by its stored vector, no other item of those cells can enter the top k."""
+        return self._best(queries, *self.scorer.encode(queries), rules, k)
+
+    def shortlist(self, queries: Queries, rules: Filter) -> Shortlist:
+        """What the evidence ranker takes in place of every item's score."""
         interests, users = self.scorer.encode(queries)
+        best = self._best(queries, interests, users, rules, min(SHORTLISTED, self.index.ntotal))
+        items = best.items.where(best.scores > -torch.inf, 0).numpy()
+        return Shortlist(items, to_queries(interests, users), self.scorer.item_vectors)
+
+    def _best(self, queries: Queries, interests: Tensor, users: Tensor, rules: Filter, k: int) -> Lists:
+        """The fetch doubles until, by its stored vector, no other item of those cells can enter the top k."""
         lists = Lists(torch.empty(len(queries), k), torch.empty(len(queries), k, dtype=torch.int64))
         rows, fetch = np.arange(len(queries)), 2 * k + _FIRST_MARGIN
         while len(rows) and fetch <= MAX_FETCH:

@@ -193,11 +193,26 @@ def test_an_item_with_neither_rows_nor_text_says_nothing_of_a_history(served):
     assert "blank" not in items(model.similar_items("new0", 999))
 
 
-def test_the_approximate_index_says_that_evidence_is_searched_exactly(served, monkeypatch):
+@pytest.mark.filterwarnings("ignore:.*no known item")
+@pytest.mark.parametrize("exclude_seen", [False, True])
+def test_an_index_that_misses_nothing_gives_the_exact_lists_without_every_score(
+    exclude_seen, served, monkeypatch
+):
     _, path, model = served("guesr")
     monkeypatch.setattr("recbole_guesr.serving.loading.FEWEST_INDEXED", 0)
-    with pytest.warns(UserWarning, match="search is exact, .* --evidence=false"):
-        assert load(path, index="approximate").recommend("7").equals(model.recommend("7"))
+    monkeypatch.setattr("recbole_guesr.serving.retrieval.SHORTLISTED", 300)
+    indexed, users = load(path, index="approximate"), [str(user) for user in range(70)]
+    whole = items(model.recommend("7", 1_000, exclude_seen=exclude_seen))
+    calls = [{"users": users}, {"history": [[], ["new0", "3"]]}, {"users": "7", "k": CANDIDATES + 1}]
+    calls += [{"users": "7", "allow": whole[::9]}, {"users": "7", "exclude": whole[:-3]}]
+    for call in calls:
+        found, exact = (each.recommend(**call, exclude_seen=exclude_seen) for each in (indexed, model))
+        assert len(found) == len(exact)
+        if "exclude" not in call:  # which the index takes out before the ranker chooses
+            pd.testing.assert_frame_equal(found, exact, atol=1e-3)
+    monkeypatch.setattr("recbole_guesr.serving.retrieval.SHORTLISTED", 100)
+    monkeypatch.setattr("recbole_guesr.serving.guesr_scorer.GUESRScorer.scores", None)
+    assert len(indexed.recommend(users)) == 700
 
 
 def test_a_tested_model_serves_the_period_after_all_its_rows(monkeypatch):
