@@ -1,6 +1,6 @@
 """Measure `update` on a table with real times.
 
-python benchmarks/update.py quality events.csv.gz --items=items.csv.gz --folder=runs/sports [--epochs=5]
+python benchmarks/update.py quality events.csv.gz --items=items.csv.gz --folder=runs/sports [--epochs=10]
 python benchmarks/update.py daily   ...the same
 python benchmarks/update.py kills   ...the same
 
@@ -198,7 +198,7 @@ def main():
     parser.add_argument("measure", choices=measures)
     parser.add_argument("table")
     parser.add_argument("--folder", type=Path, required=True)
-    parser.add_argument("--epochs", type=int, nargs="+", default=[5])
+    parser.add_argument("--epochs", type=int, nargs="+", default=[10])
     parser.add_argument(
         "--shares", type=float, nargs=2, default=[0.8, 0.9], help="the shares of the rows before each cut"
     )

@@ -15,9 +15,6 @@ from recbole_guesr.serving.model_file import SECTION, ModelFile
 from recbole_guesr.training.trainer import recording_trainer
 from recbole_guesr.updating.families import Carried
 
-# Of the model's own learning rate. Chosen on an earlier period than the one in docs/updating.md.
-RATE_SHARE = 1.0
-
 
 def train_further(file: ModelFile, epochs: int) -> Carried:
     """Each epoch replays every row, since the new ones alone would push out what the old ones taught."""
@@ -31,9 +28,8 @@ def train_further(file: ModelFile, epochs: int) -> Carried:
         )
     # With the model's own seed, every update would draw the same batches.
     seed = (config["seed"] + len(trained)) % 2**32
-    rate = RATE_SHARE * config["learning_rate"]
     # RecBole's trainer makes the folder for checkpoints, though it saves none here.
-    config.final_config_dict.update(seed=seed, epochs=epochs, learning_rate=rate, checkpoint_dir=".")
+    config.final_config_dict.update(seed=seed, epochs=epochs, checkpoint_dir=".")
     with seeded(seed), without_events():
         dataset = stored_dataset(config, file)
         model = config.model_class(config, dataset)
