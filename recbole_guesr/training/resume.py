@@ -100,8 +100,9 @@ def _begin(given: dict[str, Any], refit: bool) -> tuple[Config, Journal]:
 
 def _resume(journal: Journal, given: dict[str, Any], refit: bool) -> Config:
     given = given | {"checkpoint_dir": str(journal.path.parent)}
-    changed = [key for key in (*CHANGEABLE, "checkpoint_dir") if key in given]
-    journal.settings |= {key: given[key] for key in changed if (key, given[key]) != ("epochs", "auto")}
+    if given.get("epochs") == "auto":  # it keeps the number that it has
+        del given["epochs"]
+    journal.settings |= {key: given[key] for key in (*CHANGEABLE, "checkpoint_dir") if key in given}
     model, source = _model_again(journal, given.pop("model", None)), {}
     if names_table((journal.settings | given).get("dataset"), journal.settings["data_path"]):
         # A table is known by its contents, so it may have moved or come as a DataFrame.

@@ -347,7 +347,10 @@ def test_the_command_listens_on_loopback_swaps_stops_and_logs_no_id(trained, mon
     monkeypatch.setenv(TOKEN_VARIABLE, TOKEN)
     Path("model.pth").write_bytes(trained("GUESR:no-evidence")[0].read_bytes())
     arguments = [sys.executable, "-m", "recbole_guesr", "serve", "model.pth", "--port=0"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    heeds = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(arguments, preexec_fn=heeds, **output) as server:
         try:
             port = int(
                 re.search(r"Serving model.pth at http://127.0.0.1:(\d+),", server.stdout.readline())[1]

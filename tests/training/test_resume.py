@@ -251,3 +251,9 @@ def test_an_early_stop_of_the_release_is_reported_and_cannot_go_on():
     Path("dataset/shop/shop.item").write_text("item_id:token\n")
     with pytest.raises(UserError, match="has changed"):
         train(resume="saved")
+
+
+def test_auto_epochs_on_resume_leave_the_run_as_it_is():
+    write_dataset([(user, (user + step) % 9, 1, step) for user in range(8) for step in range(5)], "few")
+    record = train("GUESR", "few", epochs=1, evidence=False, hidden_size=8)
+    assert train(resume="saved", epochs="auto") == record

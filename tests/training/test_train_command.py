@@ -65,7 +65,7 @@ def test_the_script_prints_results_and_saves_a_model_with_its_record():
         ("--eval_args={'splt':1}", "eval_args"),
         ("--eval_args={'mode':'labeled'}", "Ranking metrics need mode full"),
         ("--epochs=0", "epochs=0: it should be greater than or equal to 1"),
-        ("--epochs=auto", "epochs='auto'"),
+        ("--model=BPR --epochs=auto", "epochs='auto'"),
         ("--epochs=1 --epochs=2", "given twice"),
         ("--learning_rate=-1", "learning_rate=-1"),
         ("--learner=adamm", "one of adam"),
