@@ -131,6 +131,8 @@ def entries(path):
 
 def differences(first, second):
     def same(one, other):
+        if type(one) is not type(other):
+            return False
         return torch.equal(one, other) if torch.is_tensor(one) else one == other
 
     shared = first.keys() & second.keys()
