@@ -6,6 +6,7 @@ walks along a row by `for at in range(0, size, LANES)`. Numbers and lanes mix in
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 _define(total, lambda builder, lanes: _folded(builder, lanes, ir.IRBuilder.fadd), types.float32)
 _define(peak, lambda builder, lanes: _folded(builder, lanes, _larger), types.float32)
 _define(larger, _larger)
-_define(smaller, lambda *arguments: _larger(*arguments, "<"))
+_define(smaller, partial(_larger, sign="<"))
 _define(_rounded, lambda builder, lanes: _call(builder, "rint.v16f32", _FLOATS, lanes))
 _define(root, lambda builder, lanes: _call(builder, "sqrt.v16f32", _FLOATS, lanes))
 _define(_two_to, _build_two_to)

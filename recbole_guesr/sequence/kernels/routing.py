@@ -1,5 +1,7 @@
 """`interests.InterestCapsules`, for training."""
 
+from functools import reduce
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -20,7 +22,7 @@ def routed_interests(capsules: InterestCapsules, patterns: Tensor, segments: Seg
         patterns,
         start.weight.view(-1, size, size) * size**-0.5,
         start.bias.view(-1, 1, size) * size**-0.5,
-        torch.stack([layer.weight for layer in capsules.outputs]),
+        torch.stack([layer.get_parameter("weight") for layer in capsules.outputs]),
         segments.positions,
         capsules.rounds,
         capsules.residual,
@@ -65,7 +67,7 @@ def _interests(
         copy_grad.baddbmm_(coupling.mT, sums).baddbmm_(logit_grad.mT, queries)
         pull.baddbmm_(logit_grad, copies, beta=min(done, 1))
     pull = pull.view(by_capsule)
-    pattern_grad = sum(copy_grad.view(by_capsule).baddbmm_(pull, start).unbind())
+    pattern_grad = reduce(torch.add, copy_grad.view(by_capsule).baddbmm_(pull, start).unbind())
     yield (
         pattern_grad.view_as(patterns),
         pull.mT.bmm(copies.view(by_capsule)),
