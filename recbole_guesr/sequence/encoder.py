@@ -47,29 +47,19 @@ class SelfAttention(nn.Module):
         return self.merge(mixed.transpose(1, 2).reshape(rows, width, size))
 
 
-def activate(wide: Tensor, gated: bool) -> Tensor:
-    """GELU, or else the first half gates the second (SwiGLU; Shazeer, 2020). -> [..., inner]."""
-    if not gated:
-        return functional.gelu(wide)
-    gates, values = wide.chunk(2, dim=-1)
-    return functional.silu(gates) * values
-
-
 class TransformerLayer(nn.Module):
     """Attention, then a feed-forward network, with LayerNorm after each residual sum."""
 
-    def __init__(
-        self, attention: SelfAttention, size: int, inner_size: int, dropout: float, gated: bool
-    ) -> None:
+    def __init__(self, attention: SelfAttention, size: int, inner_size: int, dropout: float) -> None:
         super().__init__()
-        self.attention, self.gated = attention, gated
-        self.widen, self.narrow = nn.Linear(size, inner_size * (1 + gated)), nn.Linear(inner_size, size)
+        self.attention = attention
+        self.widen, self.narrow = nn.Linear(size, inner_size), nn.Linear(inner_size, size)
         self.attention_norm, self.output_norm = nn.LayerNorm(size), nn.LayerNorm(size)
         self.dropout = StripDropout(dropout)
 
     def forward(self, states: Tensor, segments: Segments) -> Tensor:
         states = self.attention_norm(states + self.dropout(self.attention(states, segments.mask)))
-        return self.output_norm(states + self.dropout(self.narrow(activate(self.widen(states), self.gated))))
+        return self.output_norm(states + self.dropout(self.narrow(functional.gelu(self.widen(states)))))
 
 
 class Encoder(nn.Module):
@@ -86,7 +76,6 @@ class Encoder(nn.Module):
         dropout: float,
         attention_dropout: float,
         recency_weight: float,
-        gated: bool = False,
     ) -> None:
         super().__init__()
         self.recency_weight = recency_weight
@@ -94,7 +83,7 @@ class Encoder(nn.Module):
         self.dropout = StripDropout(dropout)
         self.layers = nn.ModuleList(
             TransformerLayer(
-                SelfAttention(size, n_heads, max_length, attention_dropout), size, inner_size, dropout, gated
+                SelfAttention(size, n_heads, max_length, attention_dropout), size, inner_size, dropout
             )
             for _ in range(n_layers)
         )

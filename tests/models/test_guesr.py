@@ -55,7 +55,6 @@ def test_defaults_learn_the_next_item_and_are_recorded_resolved():
         {"train_batch_size": 20},
         {"n_layers": 2},
         {"n_heads": 4},
-        {"gated_feed_forward": True},
         {"attn_dropout_prob": 0.5},
         {"n_interests": 1},
         {"n_interests": 3},

@@ -39,7 +39,7 @@ def segments_of(rows, width, dtype):
     ("width", "options"),
     [
         (48, {}),
-        (37, {"size": 21, "n_heads": 3, "inner_size": 19, "n_interests": 3, "rounds": 3, "gated": True}),
+        (37, {"size": 21, "n_heads": 3, "inner_size": 19, "n_interests": 3, "rounds": 3}),
         (1, {"n_heads": 1, "n_interests": 1, "rounds": 1, "residual": False, "dropout": 0.0}),
         (20, {"inner_size": 19}),
         (20, {"attention_dropout": 0.3}),

@@ -62,7 +62,6 @@ class GUESR(WithEvidence, Standalone, PackedBase):
         self.network = InterestNetwork(
             size=size,
             inner_size=settings.inner_size,
-            gated=settings.gated_feed_forward,
             n_layers=settings.n_layers,
             n_heads=settings.n_heads,
             max_length=self.max_seq_length,

@@ -44,8 +44,6 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     hidden_size: Annotated[int, Field(ge=1, le=2_048)] | Auto = "auto"
     inner_size: Annotated[int, Field(ge=1, le=8_192)] | Auto = "auto"
     """The width of the Transformer's feed-forward network."""
-    gated_feed_forward: bool = False
-    """Whether that network is SwiGLU, with a gate for each inner unit, in place of GELU."""
     n_layers: Annotated[int, Field(ge=1, le=24)] | Auto = "auto"
     n_heads: Annotated[int, Field(ge=1, le=32)] = 2
     hidden_dropout_prob: Rate | Auto = "auto"

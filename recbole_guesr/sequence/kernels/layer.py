@@ -40,7 +40,7 @@ def through_layer(layer: TransformerLayer, states: Tensor, segments: Segments) -
     flat = states.flatten(0, 1).contiguous()
     mixed = attention(flat, own.project.weight, own.project.bias, own.distance_bias, segments.positions)
     flat = add_and_norm(flat, mixed, own.merge, layer.attention_norm)
-    inner = _widen(flat, layer.widen.weight, layer.widen.bias, layer.gated)
+    inner = _widen(flat, layer.widen.weight, layer.widen.bias)
     return add_and_norm(flat, inner, layer.narrow, layer.output_norm).view_as(states)
 
 
@@ -113,16 +113,15 @@ def _norm_gradients(
 
 
 @by_hand
-def _widen(states: Tensor, weight: Tensor, bias: Tensor, gated: bool) -> Steps:
-    """A linear layer and its `encoder.activate`. [n, d] -> [n, inner]."""
-    weight, biases = weight.to(states.dtype), bias.view(1 + gated, -1)
-    slopes, out = states @ weight.T, states.new_empty(len(states), biases.shape[1])
-    by_part = slopes.view(-1, biases.shape[1])
-    (_gate if gated else _gelu)(*matrices(by_part, biases, out))
+def _widen(states: Tensor, weight: Tensor, bias: Tensor) -> Steps:
+    """A linear layer and GELU. [n, d] -> [n, inner]."""
+    weight = weight.to(states.dtype)
+    slopes, out = states @ weight.T, states.new_empty(len(states), len(bias))
+    _gelu(*matrices(slopes, bias[None], out))
     grad = yield out
-    sums = torch.zeros_like(biases)
-    _scale_slopes(*matrices(by_part, grad, sums))
-    yield slopes @ weight, slopes.T @ states, sums.flatten()
+    sums = torch.zeros_like(bias)
+    _scale_slopes(*matrices(slopes, grad, sums[None]))
+    yield slopes @ weight, slopes.T @ states, sums
 
 
 @kernel
@@ -140,24 +139,9 @@ def _gelu(wide: NDArray, bias: NDArray, out: NDArray) -> None:
 
 
 @kernel
-def _gate(wide: NDArray, bias: NDArray, out: NDArray) -> None:
-    """Also overwrite `wide`, which has a line of gates and one of values for each row, with the slopes."""
-    for row in range(len(out)):
-        for at in range(0, out.shape[1], LANES):
-            gate = load(wide, 2 * row, at) + load(bias, 0, at)
-            value = load(wide, 2 * row + 1, at) + load(bias, 1, at)
-            share = 1 / (1 + exp(0 - gate))
-            store(out, row, at, gate * share * value)
-            store(wide, 2 * row, at, value * share * (1 + gate * (1 - share)))
-            store(wide, 2 * row + 1, at, gate * share)
-
-
-@kernel
 def _scale_slopes(slopes: NDArray, grad: NDArray, sums: NDArray) -> None:
-    parts = len(sums)
     for row in range(len(grad)):
-        for part in range(parts):
-            for at in range(0, grad.shape[1], LANES):
-                found = load(slopes, row * parts + part, at) * load(grad, row, at)
-                store(slopes, row * parts + part, at, found)
-                add_to(sums, part, at, found)
+        for at in range(0, grad.shape[1], LANES):
+            found = load(slopes, row, at) * load(grad, row, at)
+            store(slopes, row, at, found)
+            add_to(sums, 0, at, found)
