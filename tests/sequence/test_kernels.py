@@ -28,6 +28,17 @@ def test_lanes_are_exact_to_their_type_and_stay_in_their_row(dtype, tolerance):
     assert not out[2].any()
 
 
+def quintic_gelu(values):
+    near = values.float().clamp(-6, 6)
+    share = torch.sigmoid(near * (1.59501577 + 7.4011292e-2 * near**2 - 7.03033577e-4 * near**4))
+    return (values.float() * share).to(values.dtype)
+
+
+def test_the_kernels_gelu_is_close_to_the_exact_one():
+    values = torch.linspace(-20, 20, 4_001)
+    torch.testing.assert_close(quintic_gelu(values), torch.nn.functional.gelu(values), atol=3e-5, rtol=0)
+
+
 def segments_of(rows, width, dtype):
     columns, opens = np.arange(width), np.random.default_rng(0).random((rows, width)) < 0.08
     positions = columns - np.maximum.accumulate(columns * opens, axis=1)
@@ -46,13 +57,16 @@ def segments_of(rows, width, dtype):
     ],
     ids=str,
 )
-def test_the_network_and_its_gradients_equal_plain_torch(width, options, dtype):
+def test_the_network_and_its_gradients_equal_plain_torch(width, options, dtype, monkeypatch):
+    monkeypatch.setattr("torch.nn.functional.gelu", quintic_gelu)
     torch.manual_seed(0)
     sizes = {"size": 32, "inner_size": 48, "n_layers": 2, "n_heads": 2, "max_length": 50, "n_interests": 2}
     usual = {"rounds": 2, "residual": True, "dropout": 0.2, "attention_dropout": 0.0, "recency_weight": 1.0}
     network = InterestNetwork(**sizes | usual | options)
     for weights in network.parameters():
         weights.data += 0.1 * torch.randn_like(weights)
+    for weights in network.capsules.parameters():  # sharp routing turns bfloat16's rounding into noise
+        weights.data *= 0.5
     vectors = torch.randn(5, width, network.arguments["size"], requires_grad=True)
 
     def fused(vectors, segments):
@@ -67,4 +81,4 @@ def test_the_network_and_its_gradients_equal_plain_torch(width, options, dtype):
 
     exact, plain = results(network.encode, torch.float32), results(network.encode, dtype)
     for fast, slow, right in zip(results(fused, dtype), plain, exact, strict=True):
-        assert (fast - right).norm() <= 3 * (slow - right).norm() + 1e-3 * (right.norm() + 0.1)
+        assert (fast - right).norm() <= 3 * (slow - right).norm() + 2e-4 * (right.norm() + 0.1)
