@@ -71,6 +71,10 @@ def test_evidence_shortens_the_run_and_the_last_epoch_is_validated(given, users,
     assert tuple(schedule(statistics, config_for("GUESR", **given)).values()) == expected
 
 
+def test_large_dense_data_trains_until_it_stops_gaining(shop):
+    assert schedule(Statistics(6_000, 4_000, 10**6, 160, 6_000, bool), config_for("GUESR"))["epochs"] == 100
+
+
 def test_epochs_are_chosen_on_the_network_and_the_validation_figure_is_cross_fitted(shop):
     done, alone = run(config_for("GUESR", **SMALL)), train("GUESR", "shop", variant="no-evidence", **SMALL)
     assert done.record["valid_curve"] == alone["valid_curve"]

@@ -30,8 +30,9 @@ SMALLEST_BATCH, USUAL_BATCH, LARGEST_BATCH = 8, 3_072, 32_768
 EMBEDDINGS_PER_TARGET = 20
 # Validation scores about this many items in half the time that training takes for one target.
 SCORES_PER_TARGET, LONG_RUN = 2_000, 20
-# The network alone gains for long. The ranker makes up for its later epochs, and soonest under `future`.
-EPOCHS_ALONE, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE = 100, 32, 20
+# The network gains for long. The ranker makes up for its later epochs, soonest under `future`, and not at all
+# on large, dense data.
+MOST_EPOCHS, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE = 100, 32, 20
 
 
 class GUESRSettings(ContrastSettings, PackedSettings):
@@ -86,7 +87,7 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     """The share of the steps so far that the averaged weights reach back over."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
     epochs: Size | Auto = "auto"
-    """The most: 32 with evidence, or 20 under `future`, and 100 without."""
+    """The most: 32 with evidence, or 20 under `future`. It is 100 without, and on large, dense data."""
     eval_step: Annotated[int, Field(ge=0)] | Auto = "auto"
     """Epochs between validations: on a long run where one is costly, 4 with evidence and 2 without."""
     stopping_step: Annotated[int, Field(ge=0)] = 5
@@ -119,9 +120,11 @@ class GUESRSettings(ContrastSettings, PackedSettings):
             "train_batch_size": batch_size(statistics.n_targets, statistics.n_users + statistics.n_items),
             "weight_decay": between(0.7, 0.1) if str(given["learner"]).lower() == "adamw" else 0.0,
         }
-        return (
-            usual | LARGE_NETWORK if length >= DENSE_HISTORY and statistics.n_targets >= LARGE_DATA else usual
-        )
+        return usual | LARGE_NETWORK if is_large_and_dense(statistics) else usual
+
+
+def is_large_and_dense(statistics: Statistics) -> bool:
+    return statistics.mean_length >= DENSE_HISTORY and statistics.n_targets >= LARGE_DATA
 
 
 def schedule(statistics: Statistics, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,7 +133,7 @@ def schedule(statistics: Statistics, given: Mapping[str, Any]) -> dict[str, Any]
     with_evidence = EPOCHS_IN_FUTURE if given["protocol"] == "future" else EPOCHS_WITH_EVIDENCE
     epochs = given["epochs"]
     if epochs == "auto":
-        epochs = with_evidence if evidence else EPOCHS_ALONE
+        epochs = with_evidence if evidence and not is_large_and_dense(statistics) else MOST_EPOCHS
     costly = statistics.n_validated_users * statistics.n_items > SCORES_PER_TARGET * statistics.n_targets
     step = math.gcd(epochs, 4 if evidence else 2) if costly and epochs >= LONG_RUN else 1
     return {"epochs": epochs, "eval_step": step}
