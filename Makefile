@@ -15,7 +15,7 @@ run: install
 	$(BIN)/python run_recbole_guesr.py --model=GUESR --dataset=ml-100k
 
 test: install
-	$(BIN)/pytest --quiet --numprocesses=2 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses=2 --dist=loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -345,6 +345,7 @@ def test_a_busy_port_a_missing_file_and_a_missing_extra_are_named(port, monkeypa
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process there")
 def test_the_command_listens_on_loopback_swaps_stops_and_logs_no_id(trained, monkeypatch):
     monkeypatch.setenv(TOKEN_VARIABLE, TOKEN)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as here, so that the scores round alike
     Path("model.pth").write_bytes(trained("GUESR:no-evidence")[0].read_bytes())
     arguments = [sys.executable, "-m", "recbole_guesr", "serve", "model.pth", "--port=0"]
     # A shell's background job ignores Ctrl-C, and so would its children.
