@@ -51,10 +51,10 @@ tables:
     - - {dataset: sports, models: "GUESR:ids-only", seeds: *unused}
       - {dataset: sports, models: PCTM, take_in_validation: true}
       - {dataset: sports, models: "SASRec:one-pass", <<: *sparse, epochs: 60, eval_step: 6, stopping_step: 1}
-    - - {<<: *sports, protocol: loo, models: GUESR, seeds: [101, 102]}
+    - - {<<: *sports, protocol: loo, models: GUESR, seeds: *unused}
     - - {dataset: yelp-s3, models: "GUESR:ids-only", seeds: *unused}
       - {dataset: yelp-s3, models: "SASRec:one-pass", <<: *sparse, epochs: 60, eval_step: 6, stopping_step: 1}
-    - - {<<: *yelp, protocol: loo, models: GUESR, seeds: [101, 102]}
+    - - {<<: *yelp, protocol: loo, models: GUESR, seeds: *unused}
     - - {dataset: ml-1m, models: "GUESR:ids-only", seeds: [101, 102]}
       - {dataset: ml-1m, models: PCTM, take_in_validation: true, <<: *dense_pctm}
       - {dataset: ml-1m, models: "SASRec:one-pass", <<: *dense, epochs: 30, eval_step: 5, stopping_step: 1}
