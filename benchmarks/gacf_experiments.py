@@ -2,7 +2,7 @@
 
 python benchmarks/gacf_experiments.py --output=docs/img
 
-Writes the plots, and prints the first table of docs/gacf-experiments.md.
+Writes the plots, and prints the first table of docs/results/gacf-experiments.md.
 """
 
 import argparse

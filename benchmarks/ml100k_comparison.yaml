@@ -1,4 +1,4 @@
-# The comparison in docs/baselines.md, sized for about an hour on one core. Nothing here is tuned.
+# The comparison in docs/reference/baselines.md, sized for about an hour on one core. Nothing here is tuned.
 dataset: ml-100k
 MAX_ITEM_LIST_LENGTH: 10
 

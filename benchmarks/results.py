@@ -1,4 +1,4 @@
-"""The tables of docs/results.md, each from one command.
+"""The tables of docs/results/results.md, each from one command.
 
     python benchmarks/results.py TABLE --data_path=DIR [--output=results]
 

@@ -21,7 +21,13 @@ def arguments(line):
 
 
 @pytest.mark.parametrize(
-    ("page", "examples"), [("comparing.md", 4), ("tuning.md", 6), ("own-data.md", 6), ("own-model.md", 6)]
+    ("page", "examples"),
+    [
+        ("guides/comparing.md", 4),
+        ("guides/tuning.md", 6),
+        ("start/own-data.md", 6),
+        ("guides/own-model.md", 6),
+    ],
 )
 def test_examples_run(page, examples, monkeypatch):
     write_dataset(rows_of(walks()))
@@ -47,7 +53,7 @@ def test_examples_run(page, examples, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name
+    "page", sorted([*DOCS.parent.glob("*.md"), *DOCS.rglob("*.md")]), ids=lambda page: page.name
 )
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):

@@ -1,1 +1,1 @@
-"""Every patch to RecBole. docs/recbole.md lists them."""
+"""Every patch to RecBole. docs/how-it-works/recbole.md lists them."""

@@ -1,4 +1,4 @@
-"""The one way in which the plugin changes RecBole. docs/recbole.md lists every change."""
+"""The one way in which the plugin changes RecBole. docs/how-it-works/recbole.md lists every change."""
 
 import sys
 from collections.abc import Callable, Iterator

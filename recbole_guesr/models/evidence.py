@@ -1,4 +1,4 @@
-"""The evidence ranker, over any model that ranks. docs/evidence.md explains it."""
+"""The evidence ranker, over any model that ranks. docs/how-it-works/evidence.md explains it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from recbole_guesr.evidence.stored import Reranker
 
 SECTION, EVIDENCE = "model_file", "evidence"
-# docs/serving.md describes the format. To raise this, add a step to `migrated_section`.
+# docs/guides/recommending.md describes the format. To raise this, add a step to `migrated_section`.
 FORMAT_VERSION = 2
 # The families that are scored by their own class, from weights whose meaning only that class knows.
 BY_CLASS = ("own", "recbole")

@@ -10,7 +10,7 @@ from recbole_guesr import register
 from recbole_guesr.host import patching
 from recbole_guesr.host.repairs import REPAIRS
 
-PAGE = (Path(__file__).parents[2] / "docs" / "recbole.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/how-it-works/recbole.md").read_text(encoding="utf-8")
 
 
 def first_cells(heading):

@@ -115,7 +115,7 @@ def test_what_cannot_be_enhanced_is_refused(backbone, message):
 
 
 def test_the_example_in_the_docs_learns():
-    page = (Path(__file__).parents[2] / "docs" / "enhancing.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/enhancing.md").read_text(encoding="utf-8")
     names = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert names["result"]["model"] == "ELastItem"

@@ -313,7 +313,7 @@ def test_docs_describe_the_bodies_and_come_from_this_server(guarded):
     assert {name for name, each in described.items() if each["description"]} == set(Recommend.model_fields)
     assert list(route["security"][0]) == list(schema["components"]["securitySchemes"])
     assert LIMITS in " ".join(
-        (Path(__file__).parents[2] / "docs/http.md").read_text(encoding="utf-8").split()
+        (Path(__file__).parents[2] / "docs/guides/http.md").read_text(encoding="utf-8").split()
     )
 
 
