@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from recbole_guesr.training.train import train
     from recbole_guesr.tuning.search import tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GUESR",
     "PackedRecommender",
