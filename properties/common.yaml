@@ -1,5 +1,5 @@
-# Keys that the plugin adds for every model.
+# Keys that the plugin adds for every model. settings/general.py says what they mean.
 variant: ~
-column_aliases: ~        # other header names, as {name in the file: name in the settings}
-attribute_field: auto    # the .item column that groups items; None ignores the file
-attribute_separator: ~   # between that column's values; seq_separator if unset
+column_aliases: ~
+attribute_field: auto
+attribute_separator: ~

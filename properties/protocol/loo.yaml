@@ -4,7 +4,7 @@ eval_args: {split: {LS: valid_and_test}, group_by: user, order: TO, mode: full}
 metrics: [Recall, NDCG, MRR]
 topk: [10, 20]
 valid_metric: NDCG@10
-exclude_seen: auto         # false where users come back to the same items
-take_in_validation: auto   # train again with the validation rows before the test; true under `future`
+exclude_seen: auto
+take_in_validation: auto
 split_seed: 2020
 normalize_all: ~

@@ -8,11 +8,13 @@ from recbole_guesr.conversion.options import add_table_flags, table_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="CSV, TSV, ::, JSON Lines or Parquet; compressed too")
+    parser.add_argument("file", metavar="FILE", help="the table, as delimited text, JSON or Parquet")
     parser.add_argument("--dataset", "-d", required=True, metavar="NAME", help="the new data set's name")
     parser.add_argument("--data_path", metavar="DIR", help="where data sets are kept (default: dataset)")
     parser.add_argument("--overwrite", action="store_true", help="replace a data set of this name")
-    parser.add_argument("--preset", metavar="NAME", help="train with the paper's filters, such as yelp's")
+    parser.add_argument(
+        "--preset", metavar="NAME", help="a preset, such as yelp, whose filters apply at each training"
+    )
     add_table_flags(parser)
 
 

@@ -7,9 +7,9 @@ from recbole_guesr.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("script", metavar="SCRIPT", help="a Python file")
+    parser.add_argument("script", metavar="SCRIPT", help="the Python file to run")
     arguments = parser.add_argument(
-        "arguments", nargs=REMAINDER, metavar="ARGS", help="passed to the script as they are"
+        "arguments", nargs=REMAINDER, metavar="ARGS", help="arguments that the script is given as they are"
     )
     arguments.required = False
 

@@ -17,18 +17,23 @@ def add_run_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--dataset", "-d", help="a table such as orders.csv, or a data set's name (default: ml-100k)"
     )
-    parser.add_argument("--protocol", help="loo (default), time, random, ratings, recbole or custom")
+    parser.add_argument(
+        "--protocol",
+        help="how to test: future, loo, time, random, ratings, recbole or custom (default: future where your "
+        "own table allows it, ratings for a KNN model on rated data, and otherwise loo)",
+    )
     parser.add_argument(
         "--config_files",
         nargs="+",
         action="extend",
         default=[],
         metavar="FILE",
-        help="YAML files of settings",
+        help="YAML files of settings, each over those before it",
     )
     parser.epilog = (
         "Any other RecBole or plugin setting is --key=value or --key value, such as --epochs=20, "
-        "--data_path=DIR or --checkpoint_dir=DIR. A table takes --items and the other flags of `convert`."
+        "--data_path=DIR or --checkpoint_dir=DIR. A table also takes --items, and the other flags for "
+        "reading a table that `convert` has."
     )
     parser.set_defaults(takes_settings=True)
 
@@ -69,11 +74,17 @@ def add_load_options(parser: ArgumentParser) -> None:
         help="your own class, as mymodel.MyModel; or the name of the model to take from a folder",
     )
     parser.add_argument(
-        "--dataset", help="for a file that holds no rows: its data set's name, folder or table"
+        "--dataset", help="the data set's name, folder or table, for a model file that holds no rows"
     )
     parser.add_argument("--data_path", metavar="FOLDER", help="the folder that holds that data set")
-    parser.add_argument("--index", choices=("exact", "approximate"), help="approximate may miss items")
-    parser.add_argument("--probes", type=int, help="cells that the approximate index searches")
+    parser.add_argument(
+        "--index",
+        choices=("exact", "approximate"),
+        help="how to search: exact (default), or approximate, which is faster but may miss items",
+    )
+    parser.add_argument(
+        "--probes", type=int, help="how many cells the approximate index searches (default: 128)"
+    )
 
 
 def load_options(options: Namespace) -> dict[str, Any]:

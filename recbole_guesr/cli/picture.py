@@ -12,16 +12,24 @@ MOST_USERS = 20
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="+", metavar="MODEL", help="a .pth; of a folder or several, the newest finished model"
+        "paths",
+        nargs="+",
+        metavar="MODEL",
+        help="a .pth; of a folder or several files, the newest finished model is taken",
     )
-    parser.add_argument("--output", type=Path, metavar="FILE", help="default: the model's path, as .html")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="the page to write (default: the model's path, ending in .html)",
+    )
     parser.add_argument(
         "--users",
         type=split_ids,
         action="extend",
         default=[],
         metavar="IDS",
-        help="show these users' lists and latest items, in place of made-up people's",
+        help="show the lists and latest items of up to 20 users, in place of made-up people's",
     )
     add_load_options(parser)
 

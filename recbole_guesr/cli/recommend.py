@@ -13,35 +13,49 @@ from recbole_guesr.errors import UserError
 
 _FILTERS = {
     "allow": "recommend only these items",
-    "exclude": "never these items",
-    "categories": "only the items that have one of these categories",
+    "exclude": "never recommend these items",
+    "categories": "recommend only the items that have one of these categories",
 }
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="+", metavar="MODEL", help="a .pth; of a folder or several, the newest finished model"
+        "paths",
+        nargs="+",
+        metavar="MODEL",
+        help="a .pth; of a folder or several files, the newest finished model is taken",
     )
     ids: dict[str, Any] = {"type": split_ids, "action": "extend", "metavar": "IDS"}
     query = parser.add_mutually_exclusive_group()
-    query.add_argument("--users", **ids, help="for these users; an unknown one gets what is popular now")
-    query.add_argument("--all", action="store_true", help="for every known user")
-    query.add_argument("--similar_to", **ids, help="the items most like each of these")
+    query.add_argument(
+        "--users", **ids, help="make lists for these users; an unknown one gets what is popular now"
+    )
+    query.add_argument("--all", action="store_true", help="make a list for every known user")
+    query.add_argument("--similar_to", **ids, help="list the items most like each of these")
     parser.add_argument(
-        "--history", **ids, help="items just had, oldest first: by someone new, or by the one of --users"
+        "--history",
+        **ids,
+        help="the items just had, oldest first, by someone new or by the one user of --users",
     )
     parser.add_argument("--k", type=int, help="the length of each list (default: 10)")
     parser.add_argument(
         "--at", type=_moment, metavar="TIME", help="when the lists are asked for (default: the data's end)"
     )
     parser.add_argument(
-        "--exclude_seen", type=str.lower, choices=("true", "false"), help="default: as trained"
+        "--exclude_seen",
+        type=str.lower,
+        choices=("true", "false"),
+        help="whether to hide the items that a user has had (default: as in training)",
     )
     for name, effect in _FILTERS.items():
         parser.add_argument(f"--{name}", **ids, help=effect)
         if name != "categories":
             parser.add_argument(
-                f"--{name}_file", type=Path, action="append", metavar="FILE", help="the same, one id a line"
+                f"--{name}_file",
+                type=Path,
+                action="append",
+                metavar="FILE",
+                help=f"as --{name}, from a file with one id a line",
             )
         header = "query,category" if name == "categories" else "query,item_id"
         parser.add_argument(
@@ -49,11 +63,13 @@ def add_arguments(parser: ArgumentParser) -> None:
             type=Path,
             action="append",
             metavar="FILE",
-            help=f"the same, in rows of {header}",
+            help=f"as --{name}, for each query by itself, from a table with the columns {header}",
         )
     parser.add_argument("--details", action="store_true", help="add each item's title and categories")
     parser.add_argument("--explain", action="store_true", help="add each item's strongest reason")
-    parser.add_argument("--output", type=Path, metavar="FILE", help="a .csv, .parquet or .jsonl to write")
+    parser.add_argument(
+        "--output", type=Path, metavar="FILE", help="write a .csv, .parquet or .jsonl file, and print nothing"
+    )
     add_load_options(parser)
     parser.epilog = """IDS are separated by commas. Quote an id that holds one: --users='"Lee, A",bo'."""
 

@@ -13,9 +13,14 @@ _EXTRA = ("fastapi", "fastapi_offline", "uvicorn")
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "path", type=Path, metavar="MODEL", help="a .pth; of a folder, the newest finished model at any time"
+        "path",
+        type=Path,
+        metavar="MODEL",
+        help="a .pth, or a folder whose newest finished model is served at any time",
     )
-    parser.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes any free port")
+    parser.add_argument(
+        "--port", type=int, default=8000, help="the port to listen on, or 0 for any free one (default: 8000)"
+    )
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     add_load_options(parser)
     parser.epilog = "Any address but loopback needs a token, in the environment variable RECBOLE_GUESR_TOKEN."

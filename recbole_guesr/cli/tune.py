@@ -7,14 +7,18 @@ from recbole_guesr.cli.options import add_run_options, run_arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", "-m", help="GUESR (default), GACF, or any other plugin or RecBole model")
+    parser.add_argument(
+        "--model", "-m", help="a model's name, or an import path such as mymodel.MyModel (default: GUESR)"
+    )
     parser.add_argument("--variant", help="a named set of settings; they stack, as in paper+no-gcl")
     parser.add_argument(
         "--params_file",
         metavar="FILE",
-        help="lines such as 'learning_rate choice [0.01,0.001]'; GUESR and GACF have a default",
+        help="a file of lines such as 'learning_rate choice [0.01,0.001]'; GUESR and GACF have a default",
     )
-    parser.add_argument("--algo", help="exhaustive (default), random or bayes")
+    parser.add_argument(
+        "--algo", help="exhaustive (default) runs every point of the grid; random and bayes (TPE) draw points"
+    )
     parser.add_argument("--max_evals", type=int, help="the number of random or bayes trials (default: 50)")
     parser.add_argument(
         "--output", default="tuning", metavar="DIR", help="where results go (default: %(default)s)"

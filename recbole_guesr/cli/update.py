@@ -12,23 +12,42 @@ from recbole_guesr.settings.imports import import_class
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("path", metavar="MODEL", help="a .pth; of a folder, the newest finished model")
+    parser.add_argument(
+        "path", metavar="MODEL", help="a .pth; of a folder, the newest finished model is taken"
+    )
     parser.add_argument(
         "rows", nargs="?", metavar="FILE", help="a table of rows, read as the model's own was"
     )
     parser.add_argument(
-        "--output", required=True, type=Path, metavar="NEW.pth", help="it may be MODEL itself"
+        "--output",
+        required=True,
+        type=Path,
+        metavar="NEW.pth",
+        help="the file to write, which may be MODEL itself",
     )
-    parser.add_argument("--epochs", type=int, default=0, metavar="N", help="also go on training (default: 0)")
-    parser.add_argument("--forget", type=split_ids, action="extend", metavar="IDS", help="users to remove")
-    parser.add_argument("--forget_file", type=Path, metavar="FILE", help="users to remove, one id a line")
+    parser.add_argument(
+        "--epochs",
+        type=int,
+        default=0,
+        metavar="N",
+        help="also go on training for this many epochs (default: 0)",
+    )
+    parser.add_argument("--forget", type=split_ids, action="extend", metavar="IDS", help="remove these users")
+    parser.add_argument(
+        "--forget_file",
+        type=Path,
+        metavar="FILE",
+        help="remove the users in this file, which has one id a line",
+    )
     parser.add_argument(
         "--model",
         metavar="CLASS",
         help="your own class, as mymodel.MyModel; or the model to take from a folder",
     )
     parser.add_argument(
-        "--data_path", metavar="FOLDER", help="for a file that holds no rows: its data's folder"
+        "--data_path",
+        metavar="FOLDER",
+        help="the folder that holds the data set, for a model file that holds no rows",
     )
     add_table_flags(parser)
 

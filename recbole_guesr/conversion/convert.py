@@ -40,7 +40,7 @@ def convert(
         overwrite: whether to replace a data set of this name.
         preset: the name of a preset, such as "yelp", whose filters apply whenever the data set is trained
             on. The files keep every row, so that what a user rated low still counts as seen.
-        options: the fields of `TableOptions`, such as `where` and `user_column`.
+        options: the command's flags for reading a table, such as `where` and `user_column`.
 
     Returns:
         What each column was taken to be, and the counts. NAME.source.json holds the same.

@@ -20,20 +20,22 @@ class TableOptions:
     item_column: str | None = _option("the column of item ids")
     rating_column: str | None = _option("the column of ratings, or 'none'")
     time_column: str | None = _option("the column of times; date+time or year+month+day joins several")
-    file_order: bool = _option("the rows are in time order, oldest first; read no time column", False)
-    sequences: bool = _option("each row holds a user and then several items, oldest first", False)
-    date_format: str | None = _option("dmy or mdy, for dates like 01/02/2024; or a strptime pattern")
-    header: bool = _option("the first row names the columns", False)
-    no_header: bool = _option("the first row is data", False)
-    separator: str | None = _option(r"between cells, such as ; or \t or ::")
-    no_quotes: bool = _option("a double quote is an ordinary character", False)
-    encoding: str | None = _option("of text files, such as utf-16 or cp1252 (default: UTF-8)")
+    file_order: bool = _option("take the rows as they stand, oldest first, and read no time column", False)
+    sequences: bool = _option("read each row as a user and then all their items, oldest first", False)
+    date_format: str | None = _option("how to read dates like 01/02/2024: dmy, mdy or a strptime pattern")
+    header: bool = _option("take the first row for the columns' names", False)
+    no_header: bool = _option("take the first row for data", False)
+    separator: str | None = _option(
+        r"what stands between cells; unset, one of , ; \t | :: and space is found"
+    )
+    no_quotes: bool = _option("take a double quote for an ordinary character", False)
+    encoding: str | None = _option("the encoding of text files, such as utf-16 or cp1252 (default: UTF-8)")
     items_id_column: str | None = _option("the item table's column of item ids")
     title_column: str | None = _option("the column of the items' titles, or 'none'")
     category_column: str | None = _option("the column of the items' categories, or 'none'")
-    category_separator: str | None = _option("between the categories in one cell")
-    items_separator: str | None = _option("between the item table's cells")
-    items_encoding: str | None = _option("of the item table, if it differs from --encoding")
+    category_separator: str | None = _option("what stands between the categories in one cell")
+    items_separator: str | None = _option("what stands between the item table's cells")
+    items_encoding: str | None = _option("the item table's encoding, if it differs from --encoding")
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> "TableOptions":

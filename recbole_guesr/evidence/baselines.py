@@ -51,8 +51,9 @@ class PCTMSettings(Settings):
     head: Size = 10
     """How many of a history's newest rows share `recent_mass` of its weight. Older rows share the rest."""
     recent_mass: Share = 0.8
+    """The share of a history's weight that its newest rows have together."""
     history_decay: Share = 0.7
-    """Each row of the head weighs this much of the one after it."""
+    """Each of those newest rows weighs this much of the one after it."""
     popularity_weight: float = 0.0
     """The weight of an item's log popularity."""
     max_length: Size = 50

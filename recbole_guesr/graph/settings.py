@@ -15,30 +15,31 @@ MAX_VIEW_NODES = 2_000
 
 
 class ContrastSettings(Settings):
-    """The keys of every model that has the item graph."""
+    """These settings shape the item graph, the buckets and the contrastive loss."""
 
     graph_window: Annotated[int, Field(ge=1, le=20)] = 3
-    """n of Eq. 1: the farthest apart that two linked items stand."""
+    """The farthest apart that two linked items stand in a history (n of Eq. 1)."""
     graph_threshold: Share = 0.001
-    """Epsilon: edges with a lower normalised weight are dropped."""
+    """Edges with a lower normalised weight are dropped (the paper's epsilon)."""
     graph_weighted: bool = True
-    """False counts each linked pair once."""
+    """Whether an edge grows with each occurrence of its pair. If not, each linked pair counts once."""
     view_depth: Annotated[int, Field(ge=1, le=6)] = 2
-    """D, and the number of LightGCN layers."""
+    """How many hops a view reaches, which is also the number of LightGCN layers (D). A view may have 2,000
+    items at most."""
     view_fanout: Annotated[int, Field(ge=1, le=100)] = 4
-    """Neighbours drawn for each node of a view."""
+    """How many neighbours are drawn for each item of a view."""
     n_anchors: Annotated[int, Field(ge=2, le=8_192)] = 128
-    """Items contrasted in each step."""
+    """How many items the contrastive loss compares in a step."""
     bucket_sampling: bool = True
-    """False keeps no buckets, and takes negatives from all other items."""
+    """Whether items are kept in buckets. If not, negatives come from all other items."""
     n_buckets: Annotated[int, Field(ge=2, le=1_000)] = 32
-    """K, at most."""
+    """The most buckets there may be (K)."""
     bucket_distance_weight: Share = 0.8
-    """Lambda of Eq. 3."""
+    """How far an item's bucket follows its vector, and not its category (lambda of Eq. 3)."""
     cl_temperature: Annotated[float, Field(ge=0.001)] = 0.5
-    """Tau of Eq. 7."""
+    """The temperature of the contrastive loss (tau of Eq. 7)."""
     cl_weight: Weight = 0.02
-    """Theta 2 of Eq. 9."""
+    """The weight of the contrastive loss (theta 2 of Eq. 9)."""
 
     @model_validator(mode="after")
     def _views_fit(self) -> "ContrastSettings":

@@ -20,25 +20,26 @@ BatchSize = Annotated[int, Field(ge=1, le=65_536)]
 
 
 class PackedSettings(Settings):
-    """The keys of every model that trains packed."""
+    """These are the settings of every model that trains on packed batches."""
 
     loss_type: Literal["CE"] = "CE"
-    """A sampled softmax with the log-Q correction."""
+    """The loss is a sampled softmax with the log-Q correction."""
     n_negatives: PoolSize = 512
-    """Items in each pool of negatives. A run of a step's targets shares one pool."""
+    """The number of items in a pool of negatives, which many of a step's targets share."""
     negative_power: Share = 0.5
-    """Negatives are drawn by this power of popularity."""
+    """Negatives are drawn by this power of their popularity, so 0 draws all items alike."""
     mask_seen_negatives: bool = True
-    """Where `exclude_seen` hides a user's earlier items, they are no negatives either."""
+    """Whether a user's earlier items are kept out of their negatives, where `exclude_seen` hides them."""
     lookahead_weight: Weight = 0.0
-    """The weight of the items after a target, as further positives."""
+    """The weight of the items after a target, as further right answers."""
     train_batch_size: BatchSize = 2_048
-    """Targets in a step."""
+    """The number of targets in a step."""
     precision: Literal["auto", "bfloat16", "float32"] = "float32"
-    """The type of training's matrix products. `auto` is bfloat16 where the hardware computes in it."""
+    """The number type of training's matrix products. `auto` is bfloat16 where the hardware computes in it."""
     learning_rate: Positive = 0.003
+    """The optimiser's learning rate."""
     train_neg_sample_args: Any = None
-    """RecBole draws no negatives, since the loader has its own."""
+    """Leave this unset: the loader draws the negatives, in RecBole's place."""
 
 
 class PackedDataLoader(AbstractDataLoader):

@@ -13,6 +13,8 @@ from recbole_guesr.models.standalone import Standalone
 
 
 class EncoderSettings(OnePassSettings):
+    """An encoder of your own has one more setting."""
+
     hidden_size: Annotated[int, Field(ge=1, le=2_048)] = 64
     """The width of the item vectors and of the encoder's states."""
 
@@ -21,7 +23,11 @@ class PackedRecommender(Standalone, PackedBase):
     """A sequential model that needs only an encoder, `packed_states(self, inputs, segments)`.
 
     It brings the item table, packed batches, the sampled softmax, and RecBole's `predict` and
-    `full_sort_predict`. `config` is the run's RecBole Config, and `dataset` its training data set.
+    `full_sort_predict`.
+
+    Args:
+        config: the run's RecBole Config, which holds every setting.
+        dataset: its training data set.
     """
 
     settings_class: ClassVar[Any] = EncoderSettings

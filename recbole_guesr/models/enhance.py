@@ -19,11 +19,17 @@ from recbole_guesr.settings.base import read_settings
 
 
 def enhance(backbone: type, name: str | None = None, *, item_embedding: str = "item_embedding") -> type:
-    """A subclass of a RecBole sequential model that adds the GIRG contrastive loss to the model's own.
+    """Add GUESR's graph contrastive loss to a RecBole sequential model's own.
 
-    `backbone` is that model's class, and `item_embedding` the path of its item table, an `nn.Embedding`.
-    The new class is called `name`, or "E" and the backbone's name. Pass it to `train`, `compare` or
-    RecBole's `Config`.
+    Args:
+        backbone: a subclass of `SequentialRecommender`, your own or RecBole's. It is left as it is.
+        name: the new class's name, which results and checkpoints carry. The default is "E" and the
+            backbone's name.
+        item_embedding: the path of its item table, an `nn.Embedding`, such as "encoder.items". Row i must be
+            item i. Later rows, such as a mask token, are ignored.
+
+    Returns:
+        A subclass of the backbone, to pass to `train`, `compare` or RecBole's `Config`.
     """
     if not (isinstance(backbone, type) and issubclass(backbone, SequentialRecommender)):
         raise UserError(f"enhance takes a subclass of RecBole's SequentialRecommender, not {backbone!r}.")

@@ -27,10 +27,13 @@ from recbole_guesr.settings.base import Auto, Settings, Statistics
 
 
 class EvidenceSettings(Settings):
+    """Any model that ranks has these settings once it is given `--variant=evidence`."""
+
     variant_folder = "Evidence"
 
     evidence: bool | Auto = "auto"
-    """Whether a ranker weighs counts beside the model's score. `auto` is true wherever it can be fitted."""
+    """Whether a ranker weighs counts beside the model's score. `auto` is true, except under
+    `protocol=recbole` or `ratings`, and for a subclass with a `full_sort_predict` of its own."""
     ids_only: bool = False
     """Whether the ranker does without titles, categories and the clock."""
 

@@ -43,18 +43,30 @@ class PackedBase(SequentialRecommender):
         self._item_vectors: Tensor | None = None
 
     def embed_items(self, items: Tensor, batch: PackedBatch | None = None) -> Tensor:
-        """The vectors of `items`, as inputs and as candidates. `batch` is a training step. [n] -> [n, d]."""
+        """The vectors of `items`, as inputs and as candidates. -> [n, d].
+
+        Args:
+            items: the items' numbers, [n].
+            batch: the training step, or None in an evaluation.
+        """
         return self.item_embedding(items)
 
     def packed_states(self, inputs: Tensor, segments: Segments) -> Tensor:
         """The encoder: the state after each cell, from that cell and those before it in its segment alone.
 
-        [rows, width, d] -> [rows, width, d].
+        Args:
+            inputs: the vectors of a packed block's items, [rows, width, d]. The result has the same shape.
+            segments: where each user's run of cells lies.
         """
         raise UserError(f"{type(self).__name__} needs a method packed_states(self, inputs, segments).")
 
     def interests(self, states: Tensor, segments: Segments) -> Tensor:
-        """What the prefixes that end at `segments.cells` ask for. [rows, width, d] -> [interests, n, d]."""
+        """The vectors that items are scored against, as GUESR's capsules give. -> [interests, n, d].
+
+        Args:
+            states: what `packed_states` gave, [rows, width, d].
+            segments: its `cells` are the n cells after which a next item is asked for.
+        """
         return states.flatten(0, 1).index_select(0, segments.cells)[None]
 
     def personalise(self, interests: Tensor, users: Tensor, batch: PackedBatch | None = None) -> Tensor:
@@ -62,7 +74,11 @@ class PackedBase(SequentialRecommender):
         return interests
 
     def calculate_loss(self, interaction: PackedBatch | Interaction) -> Tensor:
-        """The next-item loss. RecBole's ordinary padded batch has no pool, and meets the whole catalogue."""
+        """The next-item loss. To add terms of your own, override this and call `super()`.
+
+        Args:
+            interaction: a packed step; or RecBole's padded batch, whose negatives are the whole catalogue.
+        """
         # `precision` decides the type, not RecBole's `enable_amp`.
         with torch.autocast(next(self.parameters()).device.type, enabled=False):
             if isinstance(interaction, PackedBatch):

@@ -37,10 +37,10 @@ class Recommender:
     Several threads may call one model: they take turns, a block of queries at a time.
 
     Attributes:
-        user_ids, item_ids: the ids that the model knows.
+        user_ids: the ids of the users that the model knows.
+        item_ids: the ids of its items. Those without rows come last.
         exclude_seen: whether lists hide seen items unless a call says otherwise, as in the model's training.
         settings: the settings that it was trained with.
-        lister: its file and its scores by item number, for the other parts of this package.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class Recommender:
         self.settings: dict[str, Any] = deepcopy(file.settings)
         self._users = IdMap("user", file.user_ids, file.id_types.get("user"))
         self._items = IdMap("item", file.item_ids, file.id_types.get("item"))
+        # The lister has the file and the scores by item number, for the other parts of this package.
         self._file, self._scorer, self.lister = file, scorer, Lister(file, scorer, index)
         self._asking = Asking(self.lister, self._users, self._items)
         self._tabulator = Tabulator(self.lister, self._items)
@@ -156,9 +157,12 @@ class Recommender:
         details: bool = False,
         warn: Warn | None = None,
     ) -> pd.DataFrame:
-        """The k other items of highest cosine with each of `items`. An unknown item is an error.
+        """The k other items of highest cosine with each of `items`.
 
         The other arguments are as in `recommend`.
+
+        Args:
+            items: one id or several. An unknown one is an error.
         """
         notices: list[Notice] = []
         names = as_texts(items, "items", floats=self._items.floats)
@@ -191,13 +195,19 @@ class Recommender:
         return self._reopen(updated(self._file, rows, items, epochs=epochs, forget=forget, **options).file)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to `path`, whole or not at all. That may be the file that it was loaded from."""
+        """Write the model, whole or not at all.
+
+        Args:
+            path: the file to write, which may be the one that the model was loaded from.
+        """
         write_model_file(self._file, Path(path))
 
     def graph_neighbours(self, items: Ids, k: int = 10) -> pd.DataFrame:
         """The `k` strongest edges of each of `items` in GUESR's item graph, with their weights as scores.
 
-        The file holds as many for an item as the setting `graph_neighbours` says.
+        Args:
+            items: one id or several.
+            k: how many edges to give. The file holds as many as the setting `graph_neighbours` says.
         """
         names = as_texts(items, "items", floats=self._items.floats)
         numbers = self._items.required(names)

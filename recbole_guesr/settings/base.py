@@ -29,7 +29,10 @@ class Statistics(NamedTuple):
 
 
 class Settings(BaseModel):
-    """A group of keys. A model names its group as `settings_class`, and also has those of its bases."""
+    """A group of settings, declared as pydantic fields with their types, ranges and defaults.
+
+    A model names its group as `settings_class`, and also has the groups of its bases.
+    """
 
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
 

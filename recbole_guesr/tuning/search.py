@@ -35,7 +35,13 @@ DEFAULT_EVALS = 50
 
 
 class Search(NamedTuple):
-    """The chosen values, the record of their run, and what trials.csv holds."""
+    """What `tune` returns.
+
+    Attributes:
+        best_params: the chosen value of each tuned setting.
+        record: the record of the run with those values, as `train` returns it.
+        trials: what trials.csv holds.
+    """
 
     best_params: Settings
     record: Record

@@ -81,3 +81,11 @@ def test_list_metrics_need_a_threshold():
     register()
     with pytest.raises(UserError, match="relevant_above"):
         Evaluator(CONFIG | {"relevant_above": None})
+
+
+def test_a_split_of_ones_own_can_be_given_the_threshold():
+    split = {"split": {"RS": [0.8, 0.1, 0.1]}, "mode": "labeled"}
+    metrics = {"metrics": ["MAE", "RatingPrecision"], "valid_metric": "MAE"}
+    assert (
+        config_for("UserKNN", "ml-100k", eval_args=split, relevant_above=4, **metrics)["relevant_above"] == 4
+    )

@@ -1,2 +1,2 @@
-# The evidence ranker, for any model that ranks. It also chooses a class, in models/registry.py.
+# Adds the evidence ranker to any model that ranks.
 evidence: true

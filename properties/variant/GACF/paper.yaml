@@ -1,4 +1,4 @@
-# The limits on clusters are those of the paper's Example 1.
+# The printed search, with the limits on clusters of the paper's Example 1.
 min_clusters: 2
 max_clusters: 10
 min_cluster_size: 20

@@ -1,2 +1,2 @@
-# Items that share an attribute value also share its embedding.
+# Items that share a category also share its embedding, on dense data too.
 attribute_weight: 0.6

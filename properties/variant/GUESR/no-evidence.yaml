@@ -1,2 +1,2 @@
-# The network alone.
+# Ranks by the network alone.
 evidence: false

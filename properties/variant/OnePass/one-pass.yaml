@@ -1,1 +1,1 @@
-# Trains SASRec, GRU4Rec or a subclass packed. It chooses a class, in models/baselines/one_pass.py.
+# Trains SASRec, GRU4Rec or a subclass on packed batches. It sets nothing, but chooses another class.

@@ -1,4 +1,4 @@
-# Eq. 1 with centred ratings. The other three models start from this file.
+# The printed predictor (Eq. 1), with centred ratings. It applies to all four KNN models.
 similarity: euclidean
 neighbourhood: fixed
 amplification: 1

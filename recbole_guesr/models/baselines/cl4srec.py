@@ -17,16 +17,20 @@ from recbole_guesr.settings.base import Positive, Settings, Share, Weight, read_
 
 
 class CL4SRecSettings(Settings):
+    """A step makes two views of each sequence, each by a crop, a mask or a reorder."""
+
     crop_ratio: Share = 0.6
     """The share of a sequence that a crop keeps."""
     mask_ratio: Share = 0.3
     """The share of its items that a mask hides."""
     reorder_ratio: Share = 0.6
-    """The share that a reorder shuffles."""
+    """The share of its items, in one run, that a reorder shuffles."""
     sequence_cl_weight: Weight = 0.1
+    """The weight of the contrastive loss."""
     sequence_cl_temperature: Positive = 1.0
+    """The temperature of the contrastive loss."""
     train_batch_size: Annotated[int, Field(ge=1, le=16_384)] = 256
-    """The contrastive loss compares every two views of a batch."""
+    """The number of sequences in a step. The contrastive loss compares every two of their views."""
 
 
 class MaskableEmbedding(nn.Module):

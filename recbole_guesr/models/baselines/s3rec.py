@@ -28,17 +28,22 @@ _FIELD = "attribute values"
 
 
 class S3RecSettings(Settings):
+    """These settings join those of RecBole's S3Rec."""
+
     train_stage: Literal["both", "pretrain", "finetune"] = "both"
-    """Pre-train, then fine-tune. `pretrain` and `finetune` are RecBole's separate runs."""
+    """`both` pre-trains and then fine-tunes. `pretrain` and `finetune` are RecBole's two separate runs."""
     pretrain_epochs: Size | Auto = "auto"
+    """The number of pre-training epochs. `auto` is a tenth of `epochs`, and at least one."""
     pre_model_path: str | None = ""
+    """The file of a pre-training run, which `train_stage=finetune` starts from."""
     loss_type: Literal["CE", "BPR"] = "CE"
+    """The loss of fine-tuning."""
     train_batch_size: Size = 256
-    """Pre-training scores every attribute value at every place of a batch."""
+    """The number of sequences in a step. Pre-training scores every category at every place of them."""
     load_col: Any = Field(default_factory=lambda: {"inter": ["user_id", "item_id", "rating", "timestamp"]})
-    """Loading the .item file here would add its items to the catalogue."""
+    """The columns to read. Reading the .item file here would add its items to the catalogue."""
     item_attribute: str | None = None
-    """RecBole's name for `attribute_field`."""
+    """This is RecBole's name for `attribute_field`."""
 
     @classmethod
     def derived(cls, statistics: Statistics, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -42,7 +42,11 @@ def _attribute_layer(dataset: RowDataset, size: int) -> AttributeLayer:
 class GUESR(WithEvidence, Standalone, PackedBase):
     """A Transformer with interest capsules, whose item embeddings also learn a graph contrastive task.
 
-    `config` is the run's RecBole Config, and `dataset` its training data set.
+    A subclass may override the same methods as one of `PackedRecommender`.
+
+    Args:
+        config: the run's RecBole Config, which holds every setting.
+        dataset: its training data set.
     """
 
     settings_class: ClassVar[Any] = GUESRSettings

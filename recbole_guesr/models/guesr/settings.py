@@ -36,61 +36,88 @@ MOST_EPOCHS, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE = 100, 32, 20
 
 
 class GUESRSettings(ContrastSettings, PackedSettings):
-    """A key with no note here is RecBole's, or has one in a base."""
+    """ "From a to b" is a up to a mean of 8 training rows a user, b from 128, and log-linear between."""
 
     variant_folder = "GUESR"
 
     MAX_ITEM_LIST_LENGTH: HistoryLength | Auto = "auto"
-    """Items that a prediction sees."""
+    """How many of a history's latest items a prediction sees. `auto` is 32 where users have 16 training rows
+    or fewer on average, else 64, and 128 for the larger network."""
     hidden_size: Annotated[int, Field(ge=1, le=2_048)] | Auto = "auto"
+    """The width of the item vectors. `auto` is 64, or 128 for the larger network."""
     inner_size: Annotated[int, Field(ge=1, le=8_192)] | Auto = "auto"
-    """The width of the Transformer's feed-forward network."""
+    """The width of the Transformer's feed-forward network. `auto` is 128, or 256 for the larger network."""
     n_layers: Annotated[int, Field(ge=1, le=24)] | Auto = "auto"
+    """The number of Transformer layers. `auto` goes from 1 to 2, and is 3 for the larger network."""
     n_heads: Annotated[int, Field(ge=1, le=32)] = 2
+    """The number of attention heads. It must divide `hidden_size`."""
     hidden_dropout_prob: Rate | Auto = "auto"
+    """The dropout rate of the states. `auto` goes from 0.5 to 0.1, and is 0.15 for the larger network."""
     attn_dropout_prob: Rate = 0.0
+    """The dropout rate of the attention weights."""
     initializer_range: Positive = 0.02
+    """The standard deviation of the first, random weights."""
     recency_weight: Weight | Auto = "auto"
-    """The weight of the prefix's recency-weighted mean in the Transformer's input."""
+    """The weight of the history's recency-weighted mean in the Transformer's input. `auto` goes from 2 to
+    0."""
     graph_neighbours: Annotated[int, Field(ge=0, le=256)] = 20
-    """The strongest edges that feed an item's vector; 0 for no graph layer."""
+    """How many of an item's strongest neighbours feed its vector. With 0 there is no graph layer."""
     attribute_weight: Weight | Auto = "auto"
-    """The weight of the mean embedding of an item's attribute values in its vector."""
+    """The weight, in an item's vector, of the mean embedding of its 16 commonest categories. `auto` goes from
+    0.6 to 0, and is 0 without categories."""
     n_interests: Annotated[int, Field(ge=1, le=16)] = 2
-    """R of Eq. 5."""
+    """How many interests sum up a history (R of Eq. 5)."""
     routing_rounds: Annotated[int, Field(ge=1, le=10)] = 2
-    """T of Eq. 4."""
+    """How many rounds of routing find those interests (T of Eq. 4)."""
     interest_residual: bool = True
-    """Whether the last sequential pattern is added to each interest."""
+    """Whether the Transformer's last state is added to each interest."""
     user_weight: Weight = 0.1
     """The weight of the user vector in Eq. 6."""
 
     loss_type: Literal["CE", "BCE"] = "CE"  # type: ignore[assignment]
-    """A sampled softmax, or Eq. 8."""
+    """`CE` is a sampled softmax with the log-Q correction, and `BCE` is the paper's Eq. 8."""
     n_negatives: PoolSize | Auto = "auto"  # type: ignore[assignment]
+    """The number of items in a pool of negatives. A step has a pool for every 256 targets, and at most 12.
+    `auto` goes from 256 to 512."""
     bucket_negatives: Rate = 0.6
-    """The share of a pool that is drawn from the buckets of its queries' items."""
+    """The share of a pool that is drawn from the buckets of its queries' items. It applies under `CE`
+    only."""
     bucket_distance_weight: Share = 1.0
-    """Those negatives are best from buckets that follow the vectors alone."""
+    """As for the item graph. At 1 the buckets follow the vectors alone, which gives the best negatives."""
     mask_seen_negatives: bool | Auto = "auto"  # type: ignore[assignment]
+    """Whether a user's earlier items are kept out of their negatives. `auto` is true where seen items are
+    hidden and users have over 32 training rows on average."""
     lookahead_weight: Weight | Auto = "auto"  # type: ignore[assignment]
+    """The weight of the item after a target, as a further right answer. The two after that each weigh 0.7 of
+    the one before. `auto` goes from 0.5 to 0."""
     earliness_weight: Weight | Auto = "auto"
-    """The weight of the learned shift for targets long before their history's end."""
+    """The weight of the learned shift for targets long before their history's end. `auto` is 2 under a split
+    by time, and otherwise 0."""
     prediction_weight: Positive = 1.0
-    """Theta 1 of Eq. 9."""
+    """The weight of the next-item loss (theta 1 of Eq. 9)."""
 
     train_batch_size: BatchSize | Auto = "auto"  # type: ignore[assignment]
+    """The number of targets in a step. `auto` is 3,072, or a twentieth of the users and items if that is
+    more, up to 32,768. It is less where an epoch would have under 60 steps. A small batch is slow on a large
+    catalogue."""
     learner: Annotated[str, Field(pattern=r"(?i)^(adam|adamw|sgd|adagrad|rmsprop)$")] = "adamw"
+    """The optimiser: `adam`, `adamw`, `sgd`, `adagrad` or `rmsprop`."""
     weight_decay: Weight | Auto = "auto"
-    """Theta 3 of Eq. 9."""
+    """The optimiser's weight decay (theta 3 of Eq. 9). `auto` goes from 0.7 to 0.1 for `adamw`, and is 0 for
+    the others."""
     average_share: Share = 0.2
-    """The share of the steps so far that the averaged weights reach back over."""
+    """The saved weights are an average over about this share of the steps so far. 0 saves the last ones."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    """The number type of training's matrix products. `auto` is bfloat16 where the hardware computes in it.
+    Ranked scores are always float32."""
     epochs: Size | Auto = "auto"
-    """The most: 32 with evidence, or 20 under `future`. It is 100 without, and on large, dense data."""
+    """The most epochs to train. `auto` is 32 with evidence, or 20 under `future`. It is 100 without evidence,
+    and for the larger network."""
     eval_step: Annotated[int, Field(ge=0)] | Auto = "auto"
-    """Epochs between validations: on a long run where one is costly, 4 with evidence and 2 without."""
+    """The number of epochs between validations. `auto` is 1, unless a validation costs about an epoch and the
+    run has 20 epochs or more. Then it is up to 4 with evidence, and 2 without."""
     stopping_step: Annotated[int, Field(ge=0)] = 5
+    """How many validations may pass without a gain before the run stops."""
 
     @property
     def bucket_share(self) -> float:
