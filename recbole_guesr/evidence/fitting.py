@@ -1,6 +1,6 @@
 """Fit the ranker on validation queries, whose rows neither the network nor the counts have seen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence.candidates import CANDIDATES, QUERIES_AT_ONCE, Hidden, candidates_and_inputs
-from recbole_guesr.evidence.counts import INPUTS, Counts
+from recbole_guesr.evidence.counts import INPUTS, KINDS, Counts
 from recbole_guesr.evidence.ranker import FOLDS, NETWORK_ALONE, Ranker
 
 MOST_QUERIES, MOST_EXAMPLES, FEWEST_IN_FOLD = 30_000, 12_000, 10
@@ -43,6 +43,7 @@ def fit(
     base: Callable[[NDArray], NDArray],
     hidden: Hidden,
     seed: int,
+    ignored: Sequence[str] = (),
 ) -> Ranker:
     """The fitted ranker, or a plain rule where that does better on users that the fit did not see.
 
@@ -53,9 +54,14 @@ def fit(
         base: gives the model's scores for some places in `queries`. [n] -> [n, items].
         hidden: what the queries may not be given.
         seed: of the sample, the first weights and the batches.
+        ignored: the `KINDS` of evidence that get no weight.
     """
     rng = np.random.default_rng(seed)
-    return _choose(_examples(counts, queries, relevant, base, hidden, rng), rng)
+    examples = _examples(counts, queries, relevant, base, hidden, rng)
+    unused = {name for kind in ignored for name in KINDS[kind]}
+    examples.inputs[:, [INPUTS.index(name) for name in unused]] = 0
+    rules = [rule for rule in (NETWORK_ALONE, RECENT_POPULARITY, OWN_ITEMS) if unused.isdisjoint(rule)]
+    return _choose(examples, [Ranker.plain(rule) for rule in rules], rng)
 
 
 def _examples(
@@ -89,9 +95,8 @@ def _examples(
     )
 
 
-def _choose(examples: Examples, rng: np.random.Generator) -> Ranker:
-    """Another ranker has to beat the network by a standard error, so with few queries the network stands."""
-    rankers = [Ranker.plain(rule) for rule in (NETWORK_ALONE, RECENT_POPULARITY, OWN_ITEMS)]
+def _choose(examples: Examples, rankers: list[Ranker], rng: np.random.Generator) -> Ranker:
+    """The first ranker is the network, which stands unless another beats it by a standard error."""
     if len(examples.users) < FEWEST_IN_FOLD:
         return rankers[0]
     folds = [np.flatnonzero(examples.users % FOLDS != fold) for fold in range(FOLDS)]

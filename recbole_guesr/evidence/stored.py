@@ -1,6 +1,6 @@
 """The counts and their ranker as a model holds them, in evaluation and in a model file alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -141,6 +141,7 @@ class Reranker:
         relevant: tuple[NDArray, NDArray],
         base: Callable[[NDArray], NDArray],
         seed: int,
+        ignored: Sequence[str] = (),
     ) -> None:
         """Fit the ranker. The arguments are those of `fitting.fit`."""
         pairs = relevant[0], self.renumbered(relevant[1])
@@ -151,6 +152,7 @@ class Reranker:
             lambda rows: self.by_id(base(rows)),
             self.hidden_by_id,
             seed,
+            ignored,
         )
 
     def best(self, queries: Queries, base: NDArray | Shortlist, k: int, cross_fitted: bool = False) -> Lists:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -36,6 +36,8 @@ class EvidenceSettings(Settings):
     `protocol=recbole` or `ratings`, and for a subclass with a `full_sort_predict` of its own."""
     ids_only: bool = False
     """Whether the ranker does without titles, categories and the clock."""
+    ignored_evidence: list[Literal["graph", "own", "trend", "text"]] | None = None
+    """For an ablation, the kinds of evidence that get no weight, such as [graph]. The candidates stay."""
 
     @classmethod
     def derived(cls, statistics: Statistics, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,6 +95,7 @@ class WithEvidence(AbstractRecommender):
             loader.relevant.nonzero(),
             lambda places: self._base_scores(loader.rows(places).to(config["device"])),
             config["seed"],
+            config["ignored_evidence"] or (),
         )
 
     def best_items(self, batch: Interaction, k: int) -> Lists:

@@ -17,7 +17,7 @@ class InterestNetwork(nn.Module):
         capsules: dict[str, Any] = {"n_interests": n_interests, "rounds": rounds, "residual": residual}
         self.arguments = {"size": size, **capsules, **encoder}
         self.encoder = Encoder(size=size, **encoder)
-        self.capsules = InterestCapsules(size, **capsules)
+        self.capsules = InterestCapsules(size, **capsules) if n_interests else None
 
     def forward(self, table: Tensor, sequences: Tensor, lengths: Tensor) -> Tensor:
         """Interests of right-padded sequences. [n_items, d], [n, length], [n] -> [interests, n, d]."""
@@ -28,8 +28,10 @@ class InterestNetwork(nn.Module):
         return self.interests(self.encoder(vectors, segments), segments)
 
     def interests(self, patterns: Tensor, segments: Segments) -> Tensor:
-        """As `encode`, from the encoder's patterns."""
+        """As `encode`, from the encoder's patterns. With no capsules, the last pattern is the interest."""
         mask, cells = segments.mask, segments.cells
+        if self.capsules is None:
+            return patterns.flatten(0, 1).index_select(0, cells)[None]
         if self.training:  # nearly every cell is asked for, so whole rows are faster
             every = self.capsules(patterns, patterns, mask)
             return every if len(cells) == every.shape[1] else every.index_select(1, cells)

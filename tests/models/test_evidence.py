@@ -8,7 +8,8 @@ import pytest
 import torch
 from recbole.utils.case_study import full_sort_topk
 
-from recbole_guesr import GUESR, UserError, register, train
+from recbole_guesr import GUESR, UserError, load, register, train
+from recbole_guesr.evidence.counts import INPUTS, KINDS
 from recbole_guesr.models import finishing
 from recbole_guesr.models.guesr.settings import schedule
 from recbole_guesr.settings.base import Statistics
@@ -121,6 +122,14 @@ def test_recboles_own_functions_fit_the_ranker_and_open_it_again(shop, monkeypat
     config, model, *_, test_data = load_data_and_model(record["checkpoint"])
     trainer = get_trainer(config["MODEL_TYPE"], config["model"])(config, model)
     assert trainer.evaluate(test_data, load_best_model=False) == record["test_result"]
+
+
+def test_ignored_evidence_gets_no_weight_and_a_network_without_capsules_is_served(shop):
+    finished = run(config_for("GUESR", ignored_evidence="[own,trend]", n_interests=0, **SMALL))
+    weights = finished.trainer.model.reranker.ranker.weights
+    used = {kind for kind, names in KINDS.items() if weights[:, :, list(map(INPUTS.index, names))].any()}
+    assert used == {"network", "graph"}
+    assert len(load(finished.record["checkpoint"]).recommend(users=["u1"], k=3)) == 3
 
 
 def test_ids_only_reads_no_title_category_or_clock(shop):

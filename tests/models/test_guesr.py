@@ -56,6 +56,7 @@ def test_defaults_learn_the_next_item_and_are_recorded_resolved():
         {"n_layers": 2},
         {"n_heads": 4},
         {"attn_dropout_prob": 0.5},
+        {"n_interests": 0},
         {"n_interests": 1},
         {"n_interests": 3},
         {"graph_threshold": 1.0},
@@ -296,7 +297,7 @@ def test_tiny_data_trains(sequences):
     ("settings", "message"),
     [
         ({"view_depth": 5, "view_fanout": 10}, "111,111 items"),
-        ({"n_interests": 0}, "n_interests"),
+        ({"n_interests": -1}, "n_interests"),
         ({"hidden_dropout_prob": "high"}, "hidden_dropout_prob"),
         ({"learner": "sparse_adam"}, "learner"),
         ({"loss_type": "BPR"}, "loss_type"),

@@ -114,7 +114,7 @@ class GUESR(WithEvidence, Standalone, PackedBase):
         return self.network.encoder(inputs, segments)
 
     def interests(self, states: Tensor, segments: Segments) -> Tensor:
-        if self._by_kernels(states):
+        if self.network.capsules and self._by_kernels(states):
             return routed_interests(self.network.capsules, states, segments)
         return self.network.interests(states, segments)
 

@@ -65,8 +65,8 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     attribute_weight: Weight | Auto = "auto"
     """The weight, in an item's vector, of the mean embedding of its 16 commonest categories. `auto` goes from
     0.6 to 0, and is 0 without categories."""
-    n_interests: Annotated[int, Field(ge=1, le=16)] = 2
-    """How many interests sum up a history (R of Eq. 5)."""
+    n_interests: Annotated[int, Field(ge=0, le=16)] = 2
+    """How many interests sum up a history (R of Eq. 5). With 0 there are no capsules."""
     routing_rounds: Annotated[int, Field(ge=1, le=10)] = 2
     """How many rounds of routing find those interests (T of Eq. 4)."""
     interest_residual: bool = True
