@@ -5,7 +5,7 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -41,12 +41,12 @@ def write_text(path: str | Path, text: str) -> None:
     write_texts({Path(path): text})
 
 
-def write_texts(texts: dict[Path, str]) -> None:
+def write_texts(texts: Mapping[Path, str | bytes]) -> None:
     """Replace files that belong together. A full disk replaces none of them."""
     with ExitStack() as drafts:
         for path, text in texts.items():
             file = drafts.enter_context(atomic_writer(path))
-            file.write(text.encode())
+            file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
 
 

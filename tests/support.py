@@ -94,3 +94,9 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+
+def without_figures(monkeypatch):
+    """Drawing a comparison's figures takes longer than training small models."""
+    monkeypatch.setattr("recbole_guesr.comparison.report.plots.draw", lambda _: {})
+    monkeypatch.setattr("recbole_guesr.comparison.report.page.render", lambda *_: "")

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from recbole_guesr.cli import main
-from recbole_guesr.comparison.report import page as report
-from tests.support import rows_of, walks, write_dataset
+from tests.support import rows_of, walks, without_figures, write_dataset
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -34,7 +33,7 @@ def test_examples_run(page, examples, monkeypatch):
     ratings = [",".join(str(cell).lstrip("ui") for cell in row) for row in rows_of(walks())]
     Path("ratings.csv").write_text("\n".join(["userId,movieId,rating,timestamp", *ratings]))
     Path("movies.csv").write_text('movieId,title,genres\n1,"Up, Up",Drama|War\n3,Down,Drama\n')
-    monkeypatch.setattr(report, "render", lambda *_: "")
+    without_figures(monkeypatch)
     # `exec` changes these for the rest of its process.
     monkeypatch.setattr(sys, "argv", [""])
     monkeypatch.setattr(sys, "path", list(sys.path))

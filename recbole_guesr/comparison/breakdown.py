@@ -35,9 +35,10 @@ def by_user(run: Run) -> pd.DataFrame:
 
 
 def by_target(run: Run) -> pd.DataFrame:
-    """Each test target's `popularity`, in the rows that the tested model was trained on, and its `outcome`.
+    """Each test target's `popularity`, in the training rows, and its `outcome`.
 
-    The outcome is 1 for a hit in the shortest top-k list and 0 for a miss, or a rating's absolute error.
+    Under `future` the validation rows count too. The outcome is 1 for a hit in the shortest top-k list and 0
+    for a miss, or a rating's absolute error.
     """
     train, test = run.loaders[0].dataset, run.loaders[2].dataset
     if _ranks(run):
@@ -49,7 +50,7 @@ def by_target(run: Run) -> pd.DataFrame:
         )
     trained = train.inter_feat
     if isinstance(train, RowDataset):
-        trained = (test if run.trainer.config["take_in_validation"] else train).inputs
+        trained = (test if run.trainer.config["protocol"] == "future" else train).inputs
     popularity = np.bincount(trained[train.iid_field].numpy(), minlength=train.item_num)
     return pd.DataFrame({"popularity": popularity[items], "outcome": outcomes})
 

@@ -14,6 +14,8 @@ from recbole_guesr.training.record import Record
 
 # A run is still improving if it first reached its best score in this last share of its epochs.
 _LATE_SHARE = 0.2
+# Rare targets are this share of the test targets: those whose items have the fewest training rows.
+RARE_SHARE = 0.4
 
 
 class Finished(NamedTuple):
@@ -39,6 +41,19 @@ class Finished(NamedTuple):
         return self.record["settings"].get("evidence") is True
 
     @property
+    def took_in_validation(self) -> bool:
+        return self.record["settings"].get("take_in_validation") is True
+
+    @property
+    def rare_result(self) -> dict[str, float]:
+        """The share of the rare targets that are in the shortest list. Nothing for a test of ratings."""
+        settings, popularity = self.record["settings"], self.targets["popularity"]
+        if settings["eval_type"].endswith("VALUE"):
+            return {}
+        share = self.targets["outcome"][popularity <= popularity.quantile(RARE_SHARE)].mean()
+        return {f"rare_recall@{min(settings['topk'])}": round(share, settings["metric_decimal_place"])}
+
+    @property
     def conditions(self) -> dict[str, Any]:
         """What a reader of the run's figures must know, as columns of a table."""
         split = self.record["split"]
@@ -60,7 +75,13 @@ class Finished(NamedTuple):
 
     @property
     def cut_short(self) -> bool:
-        """Whether the epoch limit ended the run while its validation score was still improving."""
+        """Whether the epoch limit ended the run while its validation score was still improving.
+
+        With a ranker, `epochs=auto` is the length that the model was designed for, and no limit: its curve is
+        the network's alone, whose later gains the ranker makes up for.
+        """
+        if self.has_ranker and self.record.get("auto_epochs"):
+            return False
         curve, settings = self.record["valid_curve"], self.record["settings"]
         if not (curve and self.learns_by_epochs) or len(self.record["epoch_seconds"]) < settings["epochs"]:
             return False
@@ -76,6 +97,8 @@ class Outcome(NamedTuple):
     seed: int
     run: Finished | None
     error: str = ""
+    is_repeat: bool = False
+    """Whether it only repeats the first seed's outcome, for a model that no seed changes."""
 
 
 def with_whole_counts(table: pd.DataFrame) -> pd.DataFrame:

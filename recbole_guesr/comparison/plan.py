@@ -1,12 +1,14 @@
 """Turn a comparison's list of models and its settings into one checked set of settings for each model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from logging import getLogger
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from recbole.config import Config
 
+from recbole_guesr.comparison.labels import labelled
+from recbole_guesr.conversion.source import TABLE_KEYS, Table
 from recbole_guesr.errors import UserError, suggestion
 from recbole_guesr.host.config import build_config
 from recbole_guesr.host.contract import is_stock
@@ -14,11 +16,11 @@ from recbole_guesr.host.lookup import model_names
 from recbole_guesr.loaders.reading import data_digest
 from recbole_guesr.models.registry import register
 from recbole_guesr.training.checks import known_keys
-from recbole_guesr.training.configuration import ConfigFiles, configure, gather, import_path
+from recbole_guesr.training.configuration import configure, gather, import_path
 from recbole_guesr.training.run import load_table
 
 Settings = dict[str, Any]
-Models = str | Sequence[str | type]
+Models = str | Sequence[str | type] | Mapping[str, str | type]
 
 DATAFRAME = "DataFrame"  # what best.yaml calls a data set that has no file
 # These decide the rows, the candidates and the metrics, so all models must agree on them.
@@ -38,25 +40,80 @@ class Entrant(NamedTuple):
     given: Settings
 
 
-def enter(models: Models, config_files: ConfigFiles, settings: Settings) -> list[Entrant]:
-    """Check every model's settings, and that all models share one split. Raises UserError."""
-    register()
-    identities = _identities(models)
-    names = _names(list(identities))
-    shared, sections = _sort_settings(
-        gather(config_files, {}), gather((), settings), set().union(*names.values())
-    )
-    shared = load_table(shared)
+class Source(NamedTuple):
+    """Settings from one place."""
+
+    settings: Settings
+    is_file: bool
+
+
+class Roster(NamedTuple):
+    """The rows of a table, by label.
+
+    Attributes:
+        identities: each row's "model" and "variant".
+        names: the names that address each row in settings, widest first.
+    """
+
+    identities: dict[str, Settings]
+    names: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, models: Models) -> "Roster":
+        register()
+        identities, written = {}, {}
+        for given, model in labelled(models, "model"):
+            if not isinstance(model, str | type):
+                raise UserError(f"A model should be a name or a class, not a {type(model).__name__}.")
+            text = model if isinstance(model, str) else model.__name__
+            label, (name, _, variant) = given or text, text.partition(":")
+            if label in identities:
+                raise UserError(
+                    f"{label} is listed twice. Give each a label, as in first={text},second={text}."
+                )
+            identities[label] = {
+                "model": name if isinstance(model, str) else model,
+                "variant": variant or None,
+            }
+            written[label] = text
+        return cls(identities, _names(written))
+
+    @property
+    def addressees(self) -> set[str]:
+        return set().union(*self.names.values())
+
+    def label_of(self, baseline: str | type) -> str:
+        """The one row that has this label or, failing that, this name."""
+        name = baseline.__name__ if isinstance(baseline, type) else str(baseline)
+        found = (
+            [name] if name in self.names else [label for label, each in self.names.items() if name in each]
+        )
+        if len(found) != 1:
+            raise UserError(f"baseline={name}: it should be one of {', '.join(found or self.names)}.")
+        return found[0]
+
+
+def enter(roster: Roster, sources: Sequence[Source]) -> list[Entrant]:
+    """Check every model's settings, and that all models share one split. Later `sources` outrank earlier."""
     # A protocol brings keys of its own, such as its dates, which no model's defaults hold.
-    known = {
-        label: {*known_keys(_defaults(identity)), *COMMON_KEYS} for label, identity in identities.items()
-    }
-    _check_shared(shared, set().union(*known.values()))
+    known = {label: {*known_keys(_defaults(each)), *COMMON_KEYS} for label, each in roster.identities.items()}
+    all_known = set().union(*known.values())
+    for label in roster.identities:
+        if label in {*all_known, *TABLE_KEYS} - model_names():
+            raise UserError(f"{label} is the name of a setting, so it cannot be a label.")
+    shared, sections = _sort_settings(sources, roster.addressees)
+    shared = load_table(shared)
+    _check_shared(shared, all_known)
     entrants = []
-    for label, identity in identities.items():
+    for label, identity in roster.identities.items():
         given = {key: value for key, value in shared.items() if key in known[label]}
-        for name in names[label]:
+        for name in roster.names[label]:
             given = load_table(given | _own_settings(name, identity, sections.get(name, {})))
+        if "dataset" in shared and _place(given["dataset"]) != _place(shared["dataset"]):
+            raise UserError(
+                f"The settings for {label} are for the data set {given['dataset']}, not {shared['dataset']}. "
+                f"To address them to one data set, write --{given['dataset']}.{label}.config_files=FILE."
+            )
         warn_of_undone_variant(given | identity)
         entrants.append(Entrant(label, given | identity))
     return _on_one_split(entrants)
@@ -82,21 +139,8 @@ def warn_of_undone_variant(given: Settings) -> None:
             )
 
 
-def _identities(models: Models) -> dict[str, Settings]:
-    identities: dict[str, Settings] = {}
-    for model in [name.strip() for name in models.split(",")] if isinstance(models, str) else models:
-        label = model if isinstance(model, str) else model.__name__
-        name, _, variant = label.partition(":")
-        if label in identities:
-            raise UserError(f"{label} is listed twice. Use --seeds to repeat a model.")
-        if label:
-            identities[label] = {
-                "model": name if isinstance(model, str) else model,
-                "variant": variant or None,
-            }
-    if not identities:
-        raise UserError("Name the models to compare, as in --models=GUESR,GUESR:no-gcl,SASRec.")
-    return identities
+def _place(dataset: Any) -> Any:
+    return dataset.settings.get("dataset") if isinstance(dataset, Table) else dataset
 
 
 def _defaults(identity: Settings) -> Config:
@@ -104,31 +148,32 @@ def _defaults(identity: Settings) -> Config:
     return build_config(identity | {"dataset": "unnamed"})
 
 
-def _names(labels: list[str]) -> dict[str, list[str]]:
-    """The names that address each label, widest first. A path also has its class's name, if that is free."""
-    models = {label.partition(":")[0] for label in labels}
+def _names(written: dict[str, str]) -> dict[str, list[str]]:
+    """From each label's model as it was written. A path also has its class's name, if that is free."""
+    models = {text.partition(":")[0] for text in written.values()}
     classes = [model.rpartition(".")[2] for model in models]
     names = {}
-    for label in labels:
-        model, colon, variant = label.partition(":")
+    for label, text in written.items():
+        model, colon, variant = text.partition(":")
         short = model.rpartition(".")[2]
         forms = (short, model) if classes.count(short) == 1 else (model,)
-        names[label] = list(dict.fromkeys(form + end for end in ("", colon + variant) for form in forms))
+        wider = [form + end for end in ("", colon + variant) for form in forms]
+        names[label] = list(dict.fromkeys([*wider, label]))
     return names
 
 
-def _sort_settings(
-    filed: Settings, flags: Settings, addressees: set[str]
-) -> tuple[Settings, dict[str, Settings]]:
+def _sort_settings(sources: Sequence[Source], addressees: set[str]) -> tuple[Settings, dict[str, Settings]]:
     """The shared settings, and those addressed to a model as `Model.key` or `Model: {key: ...}`."""
     shared: Settings = {}
     sections: dict[str, Settings] = {}
-    for source in (filed, flags):
+    for source, is_file in sources:
         for key, value in source.items():
             name, dot, own_key = key.rpartition(".")
             if not dot or key in addressees or (own_key[:1].isupper() and isinstance(value, dict)):
                 name, dot = key, ""
-            is_model = "." in name or name.partition(":")[0] in model_names() | addressees
+            is_model = (
+                "." in name or name in addressees or name.partition(":")[0] in model_names() | addressees
+            )
             if not dot and not is_model:
                 shared[key] = value
             elif not dot and not isinstance(value, dict):
@@ -136,11 +181,11 @@ def _sort_settings(
             elif name in addressees:
                 sections.setdefault(name, {}).update({own_key: value} if dot else value)
             # A file may serve several comparisons, and so hold settings for other models.
-            elif source is flags or not is_model:
+            elif not (is_file and is_model):
                 raise UserError(
                     f"'{key}' is for {name}, which is not compared.{suggestion(name, addressees)}"
                 )
-    if "model" in flags or shared.get("variant"):
+    if any("model" in source and not is_file for source, is_file in sources) or shared.get("variant"):
         raise UserError("In a comparison, models and their variants are written --models=GUESR,GUESR:no-gcl.")
     return shared, sections
 
@@ -181,7 +226,8 @@ def _on_one_split(entrants: list[Entrant]) -> list[Entrant]:
     first = configs[0]
     for entrant, config in zip(entrants, configs, strict=True):
         for key in COMMON_KEYS:
-            if config[key] != first[key]:
+            # Taking in the validation rows changes no test row, and the table marks who did.
+            if config[key] != first[key] and key != "take_in_validation":
                 raise UserError(
                     f"{entrants[0].label} has {key}={first[key]} and {entrant.label} has {config[key]}. "
                     "A comparison needs one protocol and one split: give both the same, or run them apart."

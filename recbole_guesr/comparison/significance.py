@@ -1,52 +1,84 @@
-"""Paired, two-sided tests over users, corrected for the number of pairs of models."""
+"""Tests and intervals for the difference between two models, over users and training seeds.
 
-from itertools import combinations
+A model's `scores` are [seeds, users]: what each of its runs scored on each user. Users are paired between the
+models, and seeds are not. A model with one row has no variation between seeds to count.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import stats
 
 LEVEL = 0.05
-_COLUMNS = ["metric", "model", "other", "users", "difference", "p", "p_holm"]
+FEWEST_SEEDS = 3  # two seeds say too little about their own spread
 
 
-def paired_p(differences: np.ndarray) -> float:
-    """The two-sided t-test of a mean difference of zero. [users]. One user gives no evidence."""
-    if len(differences) < 2 or not differences.any():
-        return 1.0
-    if np.allclose(differences, differences[0], atol=0):
-        return 0.0
-    return float(stats.ttest_1samp(differences, 0, alternative="two-sided").pvalue)
+class Difference(NamedTuple):
+    """A mean difference, its interval at 1 - `LEVEL`, and the two-sided p-value of its being zero."""
+
+    mean: float
+    low: float
+    high: float
+    p: float
 
 
-def holm(p_values: np.ndarray) -> np.ndarray:
+def difference(ours: NDArray, theirs: NDArray) -> Difference:
+    """A t-test with users and seeds as crossed random effects, and Satterthwaite's degrees of freedom.
+
+    With one row each, it is the paired t-test over users. One user gives no evidence.
+    """
+    by_user = ours.mean(axis=0) - theirs.mean(axis=0)
+    mean, users = float(by_user.mean()), len(by_user)
+    if users < 2:
+        return Difference(mean, np.nan, np.nan, 1.0)
+    variance = by_user.var(ddof=1) / users
+    uncertainty = variance**2 / (users - 1)
+    for scores in (ours, theirs):
+        if len(scores) > 1:
+            between, noise = _seed_variances(scores)
+            variance += max(between - noise, 0)
+            uncertainty += between**2 / (len(scores) - 1)
+    error = np.sqrt(variance)
+    if error < 1e-12:
+        return Difference(mean, mean, mean, float(abs(mean) < 1e-12))
+    freedom = max(variance**2 / uncertainty, 1)
+    margin = error * stats.t.isf(LEVEL / 2, freedom)
+    return Difference(mean, mean - margin, mean + margin, 2 * stats.t.sf(abs(mean) / error, freedom))
+
+
+def _seed_variances(scores: NDArray) -> tuple[float, float]:
+    """The variance of a model's mean by its seeds' spread, and the part that the users' spread holds too.
+
+    That part is the noise of one run on one user.
+    """
+    seeds, users = scores.shape
+    means = scores.mean(axis=1)
+    residuals = scores - means[:, None] - scores.mean(axis=0) + means.mean()
+    return means.var(ddof=1) / seeds, (residuals**2).sum() / ((seeds - 1) * (users - 1)) / scores.size
+
+
+def ratio(ours: NDArray, theirs: NDArray) -> NDArray:
+    """The ratio of two positive means, and the ends of its interval, by the delta method on its logarithm."""
+    relative = difference(ours / ours.mean(), theirs / theirs.mean())
+    return ours.mean() / theirs.mean() * np.exp([0, relative.low, relative.high])
+
+
+def holm(p_values: NDArray) -> NDArray:
     """Holm's step-down correction, which bounds the chance of any false finding among these tests."""
+    p_values = np.asarray(p_values)
     order = np.argsort(p_values)
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return corrected.clip(max=1)
 
 
-def pairwise_tests(by_user: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """A row for each metric and pair of models, from each model's metrics by "fold" and "user".
+def once_per_user(values: pd.DataFrame) -> pd.DataFrame:
+    """Rows by "fold" and "user" as one row for each user, whose folds are not independent.
 
-    All pairs of a metric are one family, since the best model is only known after looking at them all.
+    A column's mean is that of its folds' means.
     """
-    rows = []
-    for (model, ours), (other, theirs) in combinations(by_user.items(), 2):
-        for metric, column in (ours - theirs).items():
-            if column.notna().any():
-                differences = _parts_of_users(column.dropna())
-                rows.append(
-                    (metric, model, other, len(differences), differences.mean(), paired_p(differences))
-                )
-    tests = pd.DataFrame(rows, columns=_COLUMNS[:-1])
-    tests["p_holm"] = tests.groupby("metric")["p"].transform(lambda family: holm(family.to_numpy()))
-    return tests.sort_values("metric", kind="stable", ignore_index=True)
-
-
-def _parts_of_users(differences: pd.Series) -> np.ndarray:
-    """One value for each user, whose folds are not independent. Their mean is that of the folds' means."""
-    folds = differences.groupby(level="fold")
-    parts = (differences / folds.transform("size")).groupby(level="user").sum()
-    return parts.to_numpy() * len(parts) / folds.ngroups
+    folds = values.groupby(level="fold")
+    parts = values.div(folds.size(), axis=0, level="fold").groupby(level="user").sum()
+    return parts * len(parts) / folds.ngroups

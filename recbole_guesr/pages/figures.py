@@ -3,6 +3,7 @@
 from base64 import b64encode
 from io import BytesIO
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -30,3 +31,11 @@ def as_source(figure: Figure) -> str:
     image = BytesIO()
     figure.savefig(image, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"
+
+
+def as_pdf(figure: Figure) -> bytes:
+    """With TrueType fonts, since many publishers refuse matplotlib's usual Type 3."""
+    image = BytesIO()
+    with rc_context({"pdf.fonttype": 42}):
+        figure.savefig(image, format="pdf", metadata={"CreationDate": None})
+    return image.getvalue()

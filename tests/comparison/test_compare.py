@@ -15,9 +15,9 @@ from recbole_guesr import UserError, compare, files, train
 from recbole_guesr.cli import main
 from recbole_guesr.comparison import outcomes
 from recbole_guesr.comparison import runs as series
-from recbole_guesr.comparison.plan import enter
-from recbole_guesr.comparison.report import page as report
-from tests.support import Page, rows_of, walks, write_dataset
+from recbole_guesr.comparison.plan import Roster, Source, enter
+from recbole_guesr.training.configuration import gather
+from tests.support import Page, rows_of, walks, without_figures, write_dataset
 
 QUICK = {"dataset": "shop", "epochs": 2, "show_progress": False}
 HOSTILE = "=1+<b>a|b_&%$#"
@@ -35,8 +35,7 @@ def data():
 
 @pytest.fixture
 def no_report(monkeypatch):
-    """Drawing takes longer than these models' training."""
-    monkeypatch.setattr(report, "render", lambda *_: "")
+    without_figures(monkeypatch)
 
 
 @pytest.fixture
@@ -254,7 +253,18 @@ def test_data_that_changes_between_two_runs_stops_the_call_and_is_not_stored(dat
         ("--models=GUESR --GUESR.variant=no-gcl", "--models does not say"),
         ("--models=Pop,BPR --protocol=future --BPR.fold=1", "one protocol and one split"),
         ("--models=Pop,BPR --protocol=future --BPR.test_from=2024-01-01", "one protocol and one split"),
-        ("--models=Pop,BPR --BPR.take_in_validation=true", "one protocol and one split"),
+        ("--models=a=Pop,a=BPR", "listed twice"),
+        ("--models=Pop,=BPR", "should be a label"),
+        ("--models=Pop,epochs=BPR", "name of a setting"),
+        ("--models=a=BPR,b=BPR --c.epochs=1", "not compared"),
+        ("--models=a=BPR,b=BPR --baseline=BPR", "one of a, b"),
+        ("--models=Pop,BPR --baseline=GUESR", "one of Pop, BPR"),
+        ("--models=Pop --columns=ndcg@7", "do not measure 'ndcg@7'"),
+        ("--models=Pop --latex_label=a}b", "latex_label"),
+        ("--models=Pop --dataset=shop,shop", "Two data sets are called shop"),
+        ("--models=Pop --dataset=shop,lost.csv", "lost.csv"),
+        ("--models=BPR --dataset=shop,b=shop --b.epochs=0", "epochs=0"),
+        ("--models=Pop --dataset=shop,ml-100k --Pop.dataset=shop", "for the data set shop, not ml-100k"),
         ("--models=Pop --folds=8", "from 1 to 7"),
         ("--models=Pop --folds=2 --protocol=loo", "Leave out protocol=loo"),
         ("--models=Pop --folds=2 --test_from=2024-01-01", "folds and test_from both"),
@@ -275,7 +285,10 @@ def test_narrower_settings_outrank_wider_ones_and_flags_outrank_files():
     Path("own.yaml").write_text("model: BPR\nepochs: 5\nembedding_size: 4\n")
     flags = {"dataset": "shop", "epochs": "8", "n_heads": "4", "GUESR.n_interests": "5"}
     flags |= {"GUESR:no-gcl.epochs": "6", "BPR.config_files": "own.yaml", "BPR.embedding_size": "2"}
-    entrants = enter("GUESR,GUESR:no-gcl,BPR,Pop", "all.yaml", flags)
+    entrants = enter(
+        Roster.of("GUESR,GUESR:no-gcl,BPR,Pop"),
+        [Source(gather("all.yaml", {}), True), Source(gather((), flags), False)],
+    )
     keys = ("epochs", "n_interests", "n_heads", "embedding_size")
     assert {label: [given.get(key) for key in keys] for label, given in entrants} == {
         "GUESR": [7, 5, 4, None],
@@ -287,7 +300,7 @@ def test_narrower_settings_outrank_wider_ones_and_flags_outrank_files():
 
 def test_setting_that_undoes_a_variant_is_warned_of(caplog):
     with caplog.at_level(logging.WARNING):
-        enter("GUESR,GUESR:no-gcl", (), {"dataset": "shop", "cl_weight": 0.5, "epochs": 1})
+        enter(Roster.of("GUESR,GUESR:no-gcl"), [Source({"dataset": "shop", "cl_weight": 0.5}, False)])
     (warning,) = caplog.messages
     assert re.search(r"no-gcl sets cl_weight=0\S*, but your 0.5", warning)
 

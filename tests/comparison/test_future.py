@@ -7,9 +7,8 @@ import pytest
 
 from recbole_guesr import compare, train
 from recbole_guesr.cli import main
-from recbole_guesr.comparison.report import page
 from tests.comparison.test_compare import stored_runs
-from tests.support import Page, shop_rows
+from tests.support import Page, shop_rows, without_figures
 
 ROWS = shop_rows(users=60, items=50)
 
@@ -38,7 +37,7 @@ def test_each_fold_is_the_run_that_train_makes_and_every_output_describes_it(cap
 
 
 def test_more_folds_reuse_the_earlier_ones(monkeypatch):
-    monkeypatch.setattr(page, "render", lambda *_: "")
+    without_figures(monkeypatch)
     first = compare("RecentPop", ROWS, protocol="future")["checkpoint"].tolist()
     more = compare("RecentPop", ROWS, folds=2)["checkpoint"].tolist()
     assert more[:1] == first
@@ -48,7 +47,7 @@ def test_more_folds_reuse_the_earlier_ones(monkeypatch):
 @pytest.mark.parametrize("model", ["GUESR", "SASRec:one-pass+evidence", "BPR:evidence"])
 def test_results_by_user_and_by_target_are_those_of_the_tested_model(model, monkeypatch):
     """Lists may hold the items that have a title and no row."""
-    monkeypatch.setattr(page, "render", lambda *_: "")
+    without_figures(monkeypatch)
     items = pd.DataFrame({"item": [f"i{n}" for n in range(70)], "title": [f"kind{n % 7}" for n in range(70)]})
     results = compare(model, ROWS, items=items, test_from="2024-09-15", epochs=1, show_progress=False)
     (run,) = stored_runs()
@@ -63,7 +62,7 @@ def test_results_by_user_and_by_target_are_those_of_the_tested_model(model, monk
 
 
 def test_a_split_by_time_says_how_many_rows_it_leaves_unscored(monkeypatch):
-    monkeypatch.setattr(page, "render", lambda *_: "")
+    without_figures(monkeypatch)
     late = pd.DataFrame({"user": "late", "item": ["i1", "i2", "i3"], "time": 1_740_000_000})
     results = compare("Pop", pd.concat([ROWS, late]), eval_args={"split": {"TS": [0.8, 0.1, 0.1]}})
     assert results["unscored_because"].tolist() == ["their users have no training row (3)"]

@@ -9,9 +9,9 @@ import yaml
 
 from recbole_guesr import UserError, compare, train, tune
 from recbole_guesr.cli import main
-from recbole_guesr.comparison.plan import enter
-from recbole_guesr.comparison.report import page
-from tests.support import rows_of, walks
+from recbole_guesr.comparison.plan import Roster, Source, enter
+from recbole_guesr.training.configuration import gather
+from tests.support import rows_of, walks, without_figures
 
 MODULE = """
 from recbole.model.general_recommender import bpr
@@ -35,7 +35,7 @@ def own_files(monkeypatch):
     FRAME.to_csv("orders.csv", index=False)
     Path("ownmodels.py").write_text(MODULE)
     Path("space.hyper").write_text("epochs choice [1,2]")
-    monkeypatch.setattr(page, "render", lambda *_: "")
+    without_figures(monkeypatch)
     yield
     sys.modules.pop("ownmodels", None)
 
@@ -118,6 +118,7 @@ def test_a_run_on_a_dataframe_is_reused_only_for_the_same_rows():
 def test_a_class_is_addressed_by_its_path_or_by_a_name_that_is_its_own():
     Path("all.yaml").write_text("ownmodels.BPR: {epochs: 4}\nothers.Model: {epochs: 9}\n")
     flags = {"BPR.epochs": 2, "Mine.epochs": 3, "ownmodels.Mine.embedding_size": 8}
-    entrants = enter("BPR,ownmodels.Mine,ownmodels.BPR", "all.yaml", {"dataset": FRAME} | COLUMNS | flags)
+    sources = [Source(gather("all.yaml", {}), True), Source({"dataset": FRAME} | COLUMNS | flags, False)]
+    entrants = enter(Roster.of("BPR,ownmodels.Mine,ownmodels.BPR"), sources)
     found = [(given["epochs"], given.get("embedding_size")) for _, given in entrants]
     assert found == [(2, None), (3, 8), (4, None)]

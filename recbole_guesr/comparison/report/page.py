@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from recbole_guesr.comparison.plan import Entrant
 from recbole_guesr.comparison.report import plots
+from recbole_guesr.comparison.report.notes import Words, method
 from recbole_guesr.comparison.report.table import Table, duration, metric_title, p_text
 from recbole_guesr.comparison.significance import LEVEL
 from recbole_guesr.comparison.standings import Standings
@@ -13,43 +16,45 @@ from recbole_guesr.pages.templates import fill
 from recbole_guesr.training.configuration import as_written
 
 
-def render(standings: Standings, table: Table, entrants: list[Entrant]) -> str:
-    groups, measure = _group_names(standings), _target_measure(standings)
+def render(
+    studies: list[Standings],
+    table: Table,
+    words: Words,
+    figures: list[dict[str, Figure]],
+    entrants: dict[str, list[Entrant]],
+) -> str:
+    """The table, and then a part for each data set."""
+    parts = [
+        {
+            "standings": standings,
+            "figures": drawn,
+            "kinds": [kind for kind in (LIVE, NEW) if f"{kind}_{standings.headline}" in standings.means],
+            "groups": plots.group_names(standings),
+            "measure": plots.target_measure(standings),
+            "method": method(standings),
+            "given": _given_settings(entrants[standings.dataset]),
+        }
+        for standings, drawn in zip(studies, figures, strict=True)
+    ]
     return fill(
         Path(__file__).with_name("page.html"),
         {"duration": duration, "metric_title": metric_title, "p_text": p_text},
-        standings=standings,
-        record=standings.record,
+        parts=parts,
         table=table,
+        words=words,
         level=LEVEL,
-        kinds=[kind for kind in (LIVE, NEW) if f"{kind}_{standings.headline}" in standings.means],
-        groups=groups,
-        measure=measure,
-        curves=plots.learning_curves(standings),
-        against_time=plots.accuracy_against_time(standings),
-        by_popularity=plots.accuracy_by_popularity(standings, groups, measure),
-        given=_given_settings(entrants),
     )
-
-
-def _group_names(standings: Standings) -> list[str]:
-    spans = standings.by_popularity.index
-    return [f"{low:,}" if low == high else f"{low:,} to {high:,}" for low, high, _ in spans]
-
-
-def _target_measure(standings: Standings) -> str:
-    settings = standings.record["settings"]
-    if settings["eval_type"].endswith("VALUE"):
-        return "Mean absolute error"
-    return f"Share of targets in the top {min(settings['topk'])}"
 
 
 def _given_settings(entrants: list[Entrant]) -> dict[str, dict[str, Any]]:
     """What the user gave all models, and then what each one had besides."""
     own = {
-        label: {key: value for key, value in as_written(given).items() if key not in ("model", "variant")}
+        label: {key: value for key, value in as_written(given).items() if value is not None}
         for label, given in entrants
     }
+    for label, settings in own.items():  # a row that has no label of its own already says these
+        if label == ":".join(str(settings[key]) for key in ("model", "variant") if key in settings):
+            own[label] = {key: settings[key] for key in settings if key not in ("model", "variant")}
     first = own[entrants[0].label]
     shared = {
         key: value

@@ -1,20 +1,27 @@
-"""The table of a comparison: its cells, caption and notes, as plain text."""
+"""The cells of a comparison's table, as plain text: a row for each model, and columns for each data set."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from recbole.evaluator.register import metrics_dict
 
+from recbole_guesr.comparison.outcomes import Finished
 from recbole_guesr.comparison.significance import LEVEL
 from recbole_guesr.comparison.standings import Standings
-from recbole_guesr.training.summary import summarise_split
 
-CUT_SHORT, HAS_RANKER = "†", "‡"
-_MISSING = "-"
+CUT_SHORT, HAS_RANKER, TOOK_IN = "†", "‡", "§"
+MISSING = "-"
+# A column's name may start with one of these, as in results.csv.
+PREFIXES = {"valid_": "Validation ", "live_": "Live ", "new_": "New-user ", "rare_": "Rare "}
 
 
 class Cell(NamedTuple):
-    """Plain text, which each format escapes. `place` is 1 for the best figure and 2 for the second."""
+    """Plain text, which each format escapes. `place` is 1 for the best figure and 2 for the second.
+
+    `spread` is a standard deviation or an interval, with a space before it.
+    """
 
     text: str
     place: int = 0
@@ -23,27 +30,63 @@ class Cell(NamedTuple):
 
 
 class Table(NamedTuple):
-    caption: str
+    """Every row starts with its name.
+
+    Attributes:
+        groups: each data set's name and number of columns; none if there is one data set.
+        gains: for each model but the baseline, its improvement over that.
+    """
+
+    groups: list[tuple[str, int]]
     header: list[str]
     rows: list[list[Cell]]
-    notes: list[str]
-    splits: list[str]
+    gains: list[list[Cell]]
 
 
-def make_table(standings: Standings) -> Table:
-    header = ["Model", *map(metric_title, standings.metrics), "p vs best", "Training time"]
-    rows = [_row(standings, label) for label in standings.labels]
-    return Table(_caption(standings), header, rows, _notes(standings), _splits(standings))
+def make_table(studies: list[Standings], columns: Sequence[str] = ()) -> Table:
+    """`studies` has the standings on each data set. One alone leaves room for p-values and times."""
+    first, alone = studies[0], len(studies) == 1
+    shown = [(each, _columns(each, columns, alone)) for each in studies]
+    cells = [(standings, metric) for standings, metrics in shown for metric in metrics]
+    header = ["Model", *(metric_title(metric) for _, metric in cells)]
+    rows = [
+        [Cell(_marked(studies, label)), *(_figure(each, label, metric) for each, metric in cells)]
+        for label in first.labels
+    ]
+    others = [label for label in first.labels if first.baseline not in (None, label)]
+    gains = [
+        [Cell(f"{label} vs {first.baseline}"), *(_gain(each, label, metric) for each, metric in cells)]
+        for label in others
+    ]
+    if not alone:
+        return Table([(each.dataset, len(metrics)) for each, metrics in shown], header, rows, gains)
+    for title, texts in _extra_columns(first).items():
+        header.append(title)
+        for label, row in zip(first.labels, rows, strict=True):
+            row.append(Cell(texts.get(label, MISSING)))
+        for row in gains:
+            row.append(Cell(""))
+    return Table([], header, rows, gains)
+
+
+def marked_on(studies: list[Standings], label: str, has: Callable[[Finished], bool]) -> list[str]:
+    """The data sets on which a run of this model `has` something."""
+    return [each.dataset for each in studies if any(map(has, each.runs.get(label, ())))]
+
+
+def all_took_in(standings: Standings) -> bool:
+    return all(run.took_in_validation for runs in standings.runs.values() for run in runs)
 
 
 def metric_title(metric: str) -> str:
     """NDCG@10 for ndcg@10."""
-    name, at, k = metric.partition("@")
-    return metrics_dict[name].__name__ + at + k
+    prefix = next((each for each in PREFIXES if metric.startswith(each)), "")
+    name, at, k = metric.removeprefix(prefix).partition("@")
+    return PREFIXES.get(prefix, "") + metrics_dict[name].__name__ + at + k
 
 
 def p_text(p: float | None) -> str:
-    return _MISSING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    return MISSING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def duration(seconds: float) -> str:
@@ -52,22 +95,39 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def _row(standings: Standings, label: str) -> list[Cell]:
-    if label not in standings.runs:
-        return [Cell(label), Cell("failed"), *[Cell(_MISSING)] * (len(standings.metrics) + 1)]
-    runs = standings.runs[label]
-    marks = [CUT_SHORT] if any(run.cut_short for run in runs) else []
-    if runs[0].has_ranker:
-        marks.append(HAS_RANKER)
-    return [
-        Cell(" ".join([label, *marks])),
-        *(_figure(standings, label, metric) for metric in standings.metrics),
-        Cell(p_text(standings.p_value(standings.headline, label, standings.ranked()[0]))),
-        Cell(duration(standings.means.loc[label, "train_seconds"])),
-    ]
+def _columns(standings: Standings, chosen: Sequence[str], alone: bool) -> list[str]:
+    """Side by side, there is room for one length of list."""
+    length = standings.headline.partition("@")[2]
+    usual = [name for name in standings.metrics if alone or name.partition("@")[2] in ("", length)]
+    return list(chosen) or usual
+
+
+def _extra_columns(standings: Standings) -> dict[str, dict[str, str]]:
+    """By title, each model's p-value against the best or the baseline, and its training time."""
+    metric, best, labels = standings.headline, standings.ranked()[0], standings.labels
+    if standings.baseline:
+        title = f"p vs {standings.baseline}"
+        p_values = {label: standings.p_against_baseline(metric, label) for label in labels}
+    else:
+        title, p_values = "p vs best", {label: standings.p_value(metric, label, best) for label in labels}
+    tested = {label: p_text(p) for label, p in p_values.items() if p is not None}
+    times = standings.means["train_seconds"].map(duration).to_dict()
+    return ({title: tested} if tested else {}) | {"Training time": times}
+
+
+def _marked(studies: list[Standings], label: str) -> str:
+    mixed = [standings for standings in studies if not all_took_in(standings)]
+    marks = {
+        CUT_SHORT: marked_on(studies, label, lambda run: run.cut_short),
+        HAS_RANKER: marked_on(studies, label, lambda run: run.has_ranker),
+        TOOK_IN: marked_on(mixed, label, lambda run: run.took_in_validation),
+    }
+    return " ".join([label, *(mark for mark, datasets in marks.items() if datasets)])
 
 
 def _figure(standings: Standings, label: str, metric: str) -> Cell:
+    if not standings.has(metric, label):
+        return Cell(MISSING if label in standings.runs else "failed")
     mean, spread = standings.means.loc[label, metric], standings.spreads.loc[label, metric]
     place = standings.places(metric)[label]
     is_marked = place <= 2 and len(standings.runs) > 1 and not standings.scores_nothing(metric, label)
@@ -75,57 +135,14 @@ def _figure(standings: Standings, label: str, metric: str) -> Cell:
         f"{mean:.{standings.decimals}f}",
         int(place) if is_marked else 0,
         "" if pd.isna(spread) else f" ± {spread:.{standings.decimals}f}",
-        standings.wins_clearly(metric, label),
+        not standings.baseline and standings.wins_clearly(metric, label),
     )
 
 
-def _caption(standings: Standings) -> str:
-    counts = {"folds": len(standings.splits), "training seeds": standings.results["seed"].nunique()}
-    over = " and ".join(f"{count} {name}" for name, count in counts.items() if count > 1)
-    figures = f"mean ± standard deviation over {over}" if over else "one training seed"
-    return "Test results on {dataset} under protocol {protocol}: ".format(**standings.record) + f"{figures}."
-
-
-def _splits(standings: Standings) -> list[str]:
-    """A paragraph for each fold, and one if they do not agree on whether to hide seen items."""
-    texts = {fold: ". ".join(summarise_split(split).splitlines()) for fold, split in standings.splits.items()}
-    if list(texts) == [0]:
-        return [f"{texts[0]}."]
-    paragraphs = [f"Fold {fold}: {text}." for fold, text in texts.items()]
-    hiding = [str(fold) for fold, split in standings.splits.items() if split["exclude_seen"]]
-    if 0 < len(hiding) < len(texts):
-        paragraphs.append(
-            f"The folds differ: seen items are hidden in fold {', '.join(hiding)}, and are candidates in the "
-            "others. Give --exclude_seen=true or false for one rule."
-        )
-    return paragraphs
-
-
-def _notes(standings: Standings) -> list[str]:
-    notes, runs = [], [run for each in standings.runs.values() for run in each]
-    if standings.record["protocol"] == "future":
-        notes.append(
-            "Figures are for returning users' next visits. results.csv has the live and new queries."
-        )
-    if standings.record["settings"].get("take_in_validation"):
-        notes.append("Each model was trained again with the validation rows before its test.")
-    if len(standings.runs) > 1:
-        notes.append("The best figure is bold and the second best underlined, unless it is a score of zero.")
-    if len(standings.tests):
-        notes.append(
-            f"A star marks a best figure that differs from every other model's at p < {LEVEL}, in a paired, "
-            f"two-sided t-test over {standings.tests['users'].max():,} users, with Holm's correction for all "
-            f"pairs of models. The column of p-values is for {metric_title(standings.headline)}."
-        )
-        if len(standings.splits) > 1:
-            notes.append("The test pairs a user's results fold by fold, and counts each user once.")
-    if any(run.has_ranker for run in runs):
-        notes.append(f"{HAS_RANKER} Its evidence ranker was fitted on the validation rows.")
-    if any(run.cut_short for run in runs):
-        notes.append(f"{CUT_SHORT} A run reached its epoch limit while still improving on validation data.")
-    failed = standings.results[standings.results["status"] == "failed"]
-    has_folds = standings.results["fold"].any()
-    for (label, fold, error), seeds in failed.groupby(["model", "fold", "error"], sort=False)["seed"]:
-        where = f" in fold {fold}" if has_folds else ""
-        notes.append(f"{label} failed{where} with seed {', '.join(map(str, seeds))}: {error}")
-    return notes
+def _gain(standings: Standings, label: str, metric: str) -> Cell:
+    gain, low, high = 100 * standings.improvement(metric, label)
+    if np.isnan(gain):
+        return Cell(MISSING)
+    p = standings.p_against_baseline(metric, label)
+    interval = f" [{low:+.1f}, {high:+.1f}]" if np.isfinite([low, high]).all() else ""
+    return Cell(f"{gain:+.1f}%", 0, interval, p is not None and p < LEVEL)
