@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from recbole_guesr.data.queries import Queries
-from recbole_guesr.evidence.candidates import CANDIDATES, QUERIES_AT_ONCE, Hidden, candidates_and_inputs
+from recbole_guesr.evidence.candidates import CANDIDATES, QUERIES_AT_ONCE, Candidates, ranker_inputs
 from recbole_guesr.evidence.counts import INPUTS, KINDS, Counts
 from recbole_guesr.evidence.ranker import FOLDS, NETWORK_ALONE, Ranker
 
 MOST_QUERIES, MOST_EXAMPLES, FEWEST_IN_FOLD = 30_000, 12_000, 10
+SCORES_AT_ONCE = 1 << 22
 MOST_STEPS, BATCH, LEARNING_RATE, SHRINKAGE = 400, 64, 0.03, 10.0
 RECENT_POPULARITY = {"demand lately": 1.0, "popularity": 1e-3}
 OWN_ITEMS = {"had this period": 1.0, "had": 1e-2, "demand lately": 1e-3, "popularity": 1e-5}
@@ -32,32 +33,28 @@ class Examples(NamedTuple):
 
     users: NDArray
     inputs: Tensor
-    gains: Tensor
-    padding: Tensor
+    gains: NDArray
+    padding: NDArray
+
+
+Ask = Callable[[NDArray], tuple[Queries, Candidates]]
+"""Gives the queries at some places, and their candidates."""
 
 
 def fit(
-    counts: Counts,
-    queries: Queries,
-    relevant: tuple[NDArray, NDArray],
-    base: Callable[[NDArray], NDArray],
-    hidden: Hidden,
-    seed: int,
-    ignored: Sequence[str] = (),
+    counts: Counts, ask: Ask, relevant: tuple[NDArray, NDArray], seed: int, ignored: Sequence[str] = ()
 ) -> Ranker:
     """The fitted ranker, or a plain rule where that does better on users that the fit did not see.
 
     Args:
         counts: of the training rows.
-        queries: the validation queries, which are sampled where there are many.
-        relevant: the places in `queries`, and the items, of the pairs that should be found.
-        base: gives the model's scores for some places in `queries`. [n] -> [n, items].
-        hidden: what the queries may not be given.
+        ask: for the validation queries, which are sampled where there are many.
+        relevant: the places of the queries, and the items, of the pairs that should be found.
         seed: of the sample, the first weights and the batches.
         ignored: the `KINDS` of evidence that get no weight.
     """
     rng = np.random.default_rng(seed)
-    examples = _examples(counts, queries, relevant, base, hidden, rng)
+    examples = _examples(counts, ask, relevant, rng)
     unused = {name for kind in ignored for name in KINDS[kind]}
     examples.inputs[:, [INPUTS.index(name) for name in unused]] = 0
     rules = [rule for rule in (NETWORK_ALONE, RECENT_POPULARITY, OWN_ITEMS) if unused.isdisjoint(rule)]
@@ -65,34 +62,29 @@ def fit(
 
 
 def _examples(
-    counts: Counts,
-    queries: Queries,
-    relevant: tuple[NDArray, NDArray],
-    base: Callable[[NDArray], NDArray],
-    hidden: Hidden,
-    rng: np.random.Generator,
+    counts: Counts, ask: Ask, relevant: tuple[NDArray, NDArray], rng: np.random.Generator
 ) -> Examples:
     pairs = np.unique(relevant[0].astype(np.int64) << 32 | relevant[1])
-    wanted = np.bincount(pairs >> 32, minlength=len(queries))
+    wanted = np.bincount(pairs >> 32)
     ideal = _DISCOUNTS.cumsum()[wanted.clip(1, len(_DISCOUNTS)) - 1]
-    order = rng.permutation(np.flatnonzero(np.diff(queries.offsets) * wanted))[:MOST_QUERIES]
+    order = rng.permutation(np.flatnonzero(wanted))[:MOST_QUERIES]
     room, size = min(len(order), MOST_EXAMPLES), 0
     users, inputs = np.empty(room, np.int64), torch.empty(room, len(INPUTS), CANDIDATES, dtype=torch.float16)
     gains, padding = np.empty((room, CANDIDATES), np.float32), np.empty((room, CANDIDATES), bool)
-    for start in range(0, len(order), QUERIES_AT_ONCE):
-        rows = order[start : start + QUERIES_AT_ONCE]
-        candidates, found = candidates_and_inputs(counts, queries[rows], base(rows), hidden)
-        keys = rows[:, None] << 32 | candidates
+    step = max(SCORES_AT_ONCE // len(counts.rows), QUERIES_AT_ONCE)
+    for start in range(0, len(order), step):
+        rows = order[start : start + step]
+        queries, candidates = ask(rows)
+        keys = rows[:, None] << 32 | candidates.items
         hits = pairs.take(np.searchsorted(pairs, keys), mode="clip") == keys
-        kept = np.flatnonzero(hits.any(axis=1))[: room - size]
+        kept = np.flatnonzero(hits.any(axis=1) & (np.diff(queries.offsets) > 0))[: room - size]
         new, size = slice(size, size + len(kept)), size + len(kept)
-        users[new], inputs[new] = queries.users[rows[kept]], torch.from_numpy(found[kept])
-        gains[new], padding[new] = hits[kept] / ideal[rows[kept], None], candidates[kept] == 0
+        users[new] = queries.users[kept]
+        inputs[new] = torch.from_numpy(ranker_inputs(counts, queries[kept], candidates[kept]))
+        gains[new], padding[new] = hits[kept] / ideal[rows[kept], None], candidates.items[kept] == 0
         if size == room:
             break
-    return Examples(
-        users[:size], inputs[:size], torch.from_numpy(gains[:size]), torch.from_numpy(padding[:size])
-    )
+    return Examples(users[:size], inputs[:size], gains[:size], padding[:size])
 
 
 def _choose(examples: Examples, rankers: list[Ranker], rng: np.random.Generator) -> Ranker:
@@ -102,20 +94,21 @@ def _choose(examples: Examples, rankers: list[Ranker], rng: np.random.Generator)
     folds = [np.flatnonzero(examples.users % FOLDS != fold) for fold in range(FOLDS)]
     if min(map(len, folds)) >= FEWEST_IN_FOLD:
         rankers.append(_train(examples, folds, rng))
-    results = np.stack([_ndcg(ranker, examples) for ranker in rankers])
+    results = _ndcg(rankers, examples)
     gains = results - results[0]
     return rankers[np.argmax(gains.mean(axis=1) - gains.std(axis=1) / np.sqrt(gains.shape[1]))]
 
 
-def _ndcg(ranker: Ranker, examples: Examples) -> NDArray:
-    """Each example's cross-fitted NDCG@10. -> [n]."""
+def _ndcg(rankers: list[Ranker], examples: Examples) -> NDArray:
+    """Each example's cross-fitted NDCG@10. -> [rankers, n]."""
     results = []
     for start in range(0, len(examples.users), QUERIES_AT_ONCE):
         rows = slice(start, start + QUERIES_AT_ONCE)
-        scores = ranker.scores(examples.inputs[rows].float(), examples.users[rows])
-        best = scores.masked_fill(examples.padding[rows], -torch.inf).topk(len(_DISCOUNTS)).indices
-        results.append(examples.gains[rows].gather(1, best).numpy() @ _DISCOUNTS)
-    return np.concatenate(results)
+        inputs = examples.inputs[rows].float().numpy()
+        scores = np.stack([ranker.scores(inputs, examples.users[rows]) for ranker in rankers])
+        best = torch.from_numpy(np.where(examples.padding[rows], -np.inf, scores)).topk(len(_DISCOUNTS))
+        results.append(np.take_along_axis(examples.gains[None, rows], best.indices.numpy(), 2) @ _DISCOUNTS)
+    return np.concatenate(results, axis=1)
 
 
 @torch.enable_grad()
@@ -137,21 +130,27 @@ def _train(examples: Examples, folds: list[NDArray], rng: np.random.Generator) -
     for step in range(steps):
         ranker = for_raw_inputs()
         penalised = free.weights[:, 0, 1:], free.weights[:, 1:], free.outputs  # all but the network's weight
-        loss = shrinkage * torch.stack([each.square().sum() for each in penalised]).sum()
-        for fold, members in enumerate(folds):
-            rows = torch.from_numpy(rng.choice(members, min(BATCH, len(members))))
-            scores = ranker.fold_scores(examples.inputs.index_select(0, rows).float(), fold)
-            loss = loss + _softmax_loss(
-                scores.masked_fill(examples.padding[rows], -1e9), examples.gains[rows]
-            )
+        penalty = shrinkage * torch.stack([each.square().sum() for each in penalised]).sum()
+        batches = [rng.choice(members, min(BATCH, len(members))) for members in folds]
+        fixed = Ranker(*(each.detach() for each in ranker))
+        found = [_gradients(fixed, fold, examples, rows) for fold, rows in enumerate(batches)]
+        gradients = [torch.from_numpy(np.stack(each)) for each in zip(*found, strict=True)]
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
         optimiser.zero_grad()
-        loss.backward()
+        torch.autograd.backward([penalty, *ranker], [None, *gradients])
         optimiser.step()
     return Ranker(*(each.detach() for each in for_raw_inputs()))
 
 
-def _softmax_loss(scores: Tensor, gains: Tensor) -> Tensor:
-    """Cross-entropy, in which a query counts for about the NDCG that its candidates allow."""
-    gains = gains / gains.sum(dim=1, keepdim=True).clamp(min=1)
-    return -(scores.log_softmax(dim=1) * gains).sum() / gains.sum()
+def _gradients(ranker: Ranker, fold: int, examples: Examples, rows: NDArray) -> list[NDArray]:
+    """Of a cross-entropy, in which a query counts for about the NDCG that its candidates allow."""
+    inputs, gains = (
+        examples.inputs.index_select(0, torch.from_numpy(rows)).float().numpy(),
+        examples.gains[rows],
+    )
+    scores, hidden = ranker.forward(inputs, fold)
+    shares = torch.from_numpy(np.where(examples.padding[rows], -np.inf, scores)).softmax(dim=1).numpy()
+    gains /= gains.sum(axis=1, keepdims=True).clip(min=1)
+    return ranker.backward(
+        inputs, fold, hidden, (shares * gains.sum(axis=1, keepdims=True) - gains) / gains.sum()
+    )

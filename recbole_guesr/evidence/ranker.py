@@ -34,13 +34,31 @@ class Ranker(NamedTuple):
             weights[:, 0, INPUTS.index(name)] = weight
         return cls(weights, torch.zeros(FOLDS, WIDTH), torch.zeros(FOLDS, WIDTH))
 
-    def fold_scores(self, inputs: Tensor, fold: int) -> Tensor:
-        """[n, inputs, candidates] -> [n, candidates]."""
-        sums = torch.bmm(self.weights[fold].expand(len(inputs), -1, -1), inputs)
-        hidden = (sums[:, 1:] + self.biases[fold, :, None]).relu_()
-        return sums[:, 0] + torch.bmm(self.outputs[fold].expand(len(inputs), 1, -1), hidden)[:, 0]
+    def scores(self, inputs: NDArray, held_out: NDArray | None = None) -> NDArray:
+        """The mean over the folds or, given the users [n], each by the fold that they were `held_out` of.
 
-    def scores(self, inputs: Tensor, held_out: NDArray | None = None) -> Tensor:
-        """The mean over the folds or, given the users [n], each by the fold that they were `held_out` of."""
-        scores = torch.stack([self.fold_scores(inputs, fold) for fold in range(FOLDS)])
-        return scores.mean(dim=0) if held_out is None else scores[held_out % FOLDS, np.arange(len(inputs))]
+        [n, inputs, candidates] -> [n, candidates].
+        """
+        if held_out is not None:
+            return self.forward(inputs, held_out % FOLDS)[0]
+        return np.mean([self.forward(inputs, fold)[0] for fold in range(FOLDS)], axis=0)
+
+    def forward(self, inputs: NDArray, folds: NDArray | int) -> tuple[NDArray, NDArray]:
+        """The scores by one fold, or by each query's own; and the hidden layer, [n, width, candidates]."""
+        weights, biases, outputs = (each.numpy()[folds] for each in self)
+        sums = weights @ inputs
+        hidden = sums[:, 1:]
+        np.maximum(np.add(hidden, biases[..., None], out=hidden), 0, out=hidden)
+        return sums[:, 0] + (outputs[..., None, :] @ hidden)[:, 0], hidden
+
+    def backward(self, inputs: NDArray, fold: int, hidden: NDArray, slopes: NDArray) -> list[NDArray]:
+        """The gradients of a fold's three parts, from those of the scores that `forward` gave."""
+        inner = np.empty((len(inputs), 1 + WIDTH, inputs.shape[2]), np.float32)
+        inner[:, 0] = slopes
+        np.multiply(hidden > 0, slopes[:, None], out=inner[:, 1:])
+        outputs = np.append(np.float32(1), self.outputs[fold])
+        return [
+            outputs[:, None] * (inner @ inputs.swapaxes(1, 2)).sum(axis=0),
+            outputs[1:] * inner.sum(axis=0)[1:].sum(axis=1),
+            (hidden @ slopes[:, :, None]).sum(axis=(0, 2)),
+        ]

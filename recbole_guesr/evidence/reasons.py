@@ -4,11 +4,10 @@ Items go by a model's own numbers, and `listed` [n, k] holds each query's list.
 """
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from recbole_guesr.data.queries import Queries
-from recbole_guesr.evidence.candidates import candidates_and_inputs
+from recbole_guesr.evidence.candidates import choose, ranker_inputs
 from recbole_guesr.evidence.counts import INPUTS, KINDS
 from recbole_guesr.evidence.sparse import Sparse
 from recbole_guesr.evidence.stored import Reranker
@@ -22,18 +21,15 @@ def lifts(reranker: Reranker, queries: Queries, base: NDArray, listed: NDArray) 
     -> [n, k] for each kind, with NaN for an item that is no candidate.
     """
     asked = reranker.asked(queries)
-    candidates, inputs = candidates_and_inputs(
-        reranker.counts, asked, reranker.by_id(base), reranker.hidden_by_id
-    )
+    chosen = choose(reranker.counts, asked, reranker.by_id(base), reranker.hidden_by_id)
+    candidates, inputs = chosen.items, ranker_inputs(reranker.counts, asked, chosen)
     average = inputs.mean(axis=2, where=candidates[:, None] > 0, keepdims=True)
     matches = reranker.renumbered(listed)[:, :, None] == candidates[:, None]
     own = np.take_along_axis(inputs, matches.argmax(axis=2)[:, None], axis=2)
     levelled = np.stack([own] * (1 + len(KINDS)))
     for each, places in zip(levelled[1:], _PLACES.values(), strict=True):
         each[:, places] = average[:, places]
-    scores = (
-        reranker.ranker.scores(torch.from_numpy(levelled).flatten(0, 1)).numpy().reshape(-1, *listed.shape)
-    )
+    scores = reranker.ranker.scores(np.concatenate(levelled)).reshape(-1, *listed.shape)
     return dict(zip(KINDS, np.where(matches.any(axis=2), scores[0] - scores[1:], np.nan), strict=True))
 
 

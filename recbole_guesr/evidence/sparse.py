@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from recbole_guesr.compiled import kernel
 
 GROUP_SIZE = 16
-_ALL_BITS = 2**31 - 1
+ALL_BITS = 2**31 - 1
 
 
 class Sparse(NamedTuple):
@@ -33,7 +33,7 @@ def largest(values: NDArray, count: int) -> NDArray:
     float32, which above 0 are in the order of their bits.
     """
     bits = values.view(np.int32)
-    low, high = 0, _ALL_BITS if _count_above(bits, 0) > count else 0
+    low, high = 0, ALL_BITS if _count_above(bits, 0) > count else 0
     while high - low > 1:
         middle = (low + high) // 2
         above = _count_above(bits, middle)

@@ -1,6 +1,6 @@
 """The counts and their ranker as a model holds them, in evaluation and in a model file alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,14 +12,14 @@ from torch import Tensor
 
 from recbole_guesr.data.interactions import Catalogue, Interactions
 from recbole_guesr.data.queries import Queries
-from recbole_guesr.evidence.candidates import Hidden
+from recbole_guesr.evidence.candidates import Candidates, Hidden
 from recbole_guesr.evidence.counts import Counts
-from recbole_guesr.evidence.fitting import fit
+from recbole_guesr.evidence.fitting import Ask, fit
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.evidence.scoring import Evidence
 from recbole_guesr.evidence.shortlist import Shortlist
 from recbole_guesr.ranking import Lists
-from recbole_guesr.sequence.scoring import score_catalogue
+from recbole_guesr.sequence.kernels.catalogue import catalogue_scores
 
 ENTRY = "evidence"
 
@@ -124,7 +124,7 @@ class Reranker:
     def base_by_vectors(self, queries: Tensor) -> NDArray:
         """The scores of a model that asks with vectors. [interests, n, d] -> [n, items]."""
         assert self.vectors is not None
-        return score_catalogue(queries.float(), self.vectors.to(queries.device)).cpu().numpy()
+        return catalogue_scores(queries.float(), self.vectors.to(queries.device)).cpu().numpy()
 
     def base_by_scores(self, scores: Tensor) -> NDArray:
         """Any other model's scores, with none for an item that has no counted row. -> [n, items].
@@ -135,41 +135,48 @@ class Reranker:
         padded[:, self._by_item(self.counts.rows) == 0] = -np.inf
         return padded
 
-    def fit(
-        self,
-        queries: Queries,
-        relevant: tuple[NDArray, NDArray],
-        base: Callable[[NDArray], NDArray],
-        seed: int,
-        ignored: Sequence[str] = (),
-    ) -> None:
-        """Fit the ranker. The arguments are those of `fitting.fit`."""
-        pairs = relevant[0], self.renumbered(relevant[1])
-        self.ranker = fit(
-            self.counts,
-            self.asked(queries),
-            pairs,
-            lambda rows: self.by_id(base(rows)),
-            self.hidden_by_id,
-            seed,
-            ignored,
-        )
+    def fit(self, ask: Ask, relevant: tuple[NDArray, NDArray], seed: int, ignored: Sequence[str]) -> None:
+        """Fit the ranker. The arguments are those of `fitting.fit`, with `ask` calling `candidates`."""
+
+        def by_id(places: NDArray) -> tuple[Queries, Candidates]:
+            queries, candidates = ask(places)
+            return self.asked(queries), candidates
+
+        self.ranker = fit(self.counts, by_id, (relevant[0], self.renumbered(relevant[1])), seed, ignored)
 
     def best(self, queries: Queries, base: NDArray | Shortlist, k: int, cross_fitted: bool = False) -> Lists:
         """Each query's top k, from the model's scores `base` [n, items] or from its shortlist."""
-        if not isinstance(base, Shortlist):
-            base = self.by_id(base)
-        elif self.numbers is not None:
-            base = replace(base, best=self.numbers[base.best], places=self._items)
-        evidence = Evidence(self.counts, self.ranker)
-        scores, found = evidence.best(self.asked(queries), base, self.hidden_by_id, k, cross_fitted)
-        return Lists(scores, found if self.numbers is None else torch.from_numpy(self._items)[found])
+        asked, hidden = self.asked(queries), self.hidden_by_id
+        return self._listed(self._evidence.best(asked, self._base_by_id(base), hidden, k, cross_fitted))
+
+    def candidates(self, queries: Queries, base: NDArray) -> Candidates:
+        """The first half of `best`, for `fit` and `ranked`. The items go by the numbers of `counts`."""
+        return self._evidence.candidates(self.asked(queries), self.by_id(base), self.hidden_by_id)
+
+    def ranked(self, queries: Queries, candidates: Candidates, cross_fitted: bool) -> Lists:
+        """The second half of `best`: all the candidates, best first."""
+        return self._listed(self._evidence.ranked(self.asked(queries), candidates, cross_fitted))
 
     def scores(self, queries: Queries, base: NDArray, cross_fitted: bool = False) -> Tensor:
         """A score for every item, in the order of `best`. -> [n, items]."""
-        evidence = Evidence(self.counts, self.ranker)
-        scores = evidence.scores(self.asked(queries), self.by_id(base), self.hidden_by_id, cross_fitted)
+        scores = self._evidence.scores(self.asked(queries), self.by_id(base), self.hidden_by_id, cross_fitted)
         return torch.from_numpy(self._by_item(scores.numpy()))
+
+    @property
+    def _evidence(self) -> Evidence:
+        return Evidence(self.counts, self.ranker)
+
+    def _base_by_id(self, base: NDArray | Shortlist) -> NDArray | Shortlist:
+        if not isinstance(base, Shortlist):
+            return self.by_id(base)
+        return (
+            base if self.numbers is None else replace(base, best=self.numbers[base.best], places=self._items)
+        )
+
+    def _listed(self, by_id: Lists) -> Lists:
+        return (
+            by_id if self.numbers is None else Lists(by_id.scores, torch.from_numpy(self._items)[by_id.items])
+        )
 
     @cached_property
     def _items(self) -> NDArray:

@@ -39,6 +39,11 @@ class Collector(collector.Collector):
         """Whether each query's best items are enough, in place of every item's score."""
         return not any(map(self.register.need, (HITS, ITEMS, RANKS, SCORES)))
 
+    @property
+    def takes_hits(self) -> bool:
+        """Whether it is enough to know where the relevant items stand in the lists."""
+        return self.takes_lists and ITEMS not in self._tables
+
     def data_collect(self, train_data: Any) -> None:
         super().data_collect(train_data)
         if self.register.need("data.count_items") and not is_stock(self.config):

@@ -16,13 +16,15 @@ from recbole_guesr.data.future import LIVE, RETURNING
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.data.splits import VALID
 from recbole_guesr.errors import UserError
+from recbole_guesr.evidence.candidates import CANDIDATES, Candidates
+from recbole_guesr.evidence.fitting import MOST_QUERIES
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.evidence.stored import ENTRY, Reranker
 from recbole_guesr.host.contract import is_stock
-from recbole_guesr.loaders.datasets import PHASE, RowDataset, queries_in
+from recbole_guesr.loaders.datasets import LIVE_ROW, PHASE, RowDataset, queries_in
 from recbole_guesr.loaders.ranking import RankingDataLoader
 from recbole_guesr.models.packed import PackedBase
-from recbole_guesr.ranking import Lists
+from recbole_guesr.ranking import Lists, Pairs, top_k
 from recbole_guesr.settings.base import Auto, Settings, Statistics
 
 
@@ -60,6 +62,7 @@ class WithEvidence(AbstractRecommender):
 
     settings_class: ClassVar[Any] = EvidenceSettings
     passes_scores_on = True
+    _remembered: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] | None = None
 
     def __init__(self, config: Config, dataset: RowDataset) -> None:
         if config["evidence"] is True and not can_rerank(config):
@@ -90,18 +93,36 @@ class WithEvidence(AbstractRecommender):
         self.eval().count_evidence(trained, Ranker.plain())
         assert self.reranker
         loader = RankingDataLoader(config, held_out, None, kinds=(RETURNING, LIVE))
-        self.reranker.fit(
-            loader.histories(np.arange(len(loader.users))),
-            loader.relevant.nonzero(),
-            lambda places: self._base_scores(loader.rows(places).to(config["device"])),
-            config["seed"],
-            config["ignored_evidence"] or (),
-        )
 
-    def best_items(self, batch: Interaction, k: int) -> Lists:
-        """Each row's top k. They may hold catalogue items that have no row, numbered from `n_items` up."""
+        def ask(places: np.ndarray) -> tuple[Queries, Candidates]:
+            return loader.histories(places), self._candidates(loader.rows(places).to(config["device"]))
+
+        self.reranker.fit(ask, loader.relevant.nonzero(), config["seed"], config["ignored_evidence"] or ())
+
+    @contextmanager
+    def remembering_candidates(self) -> Iterator[None]:
+        """Within it, the queries that `fit_ranker` has met are validated without the model's scores."""
+        self._remembered = {}
+        try:
+            yield
+        finally:
+            self._remembered = None
+
+    def best_items(self, batch: Interaction, k: int, wanted: Pairs | None = None) -> Lists:
+        """Each row's top k. They may hold catalogue items that have no row, numbered from `n_items` up.
+
+        Given `wanted` pairs of a row and an item, a row that can hold none of them may get an empty list.
+        """
         assert self.reranker
-        return self.reranker.best(self._queries(batch), self._base_scores(batch), k, _validates(batch))
+        queries, validates = self._queries(batch), _validates(batch)
+        if k > CANDIDATES:
+            return self.reranker.best(queries, self._base_scores(batch), k, validates)
+        candidates = self._candidates(batch)
+        if wanted:
+            rows, items = (each.numpy() for each in wanted)
+            is_found = (candidates.items[rows] == self.reranker.renumbered(items)[:, None]).any(axis=1)
+            candidates.items[np.bincount(rows, is_found, len(queries)) == 0] = 0
+        return top_k(self.reranker.ranked(queries, candidates, validates), k)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         """Each row's score for every item. With evidence, an item that is no candidate has -inf."""
@@ -138,6 +159,19 @@ class WithEvidence(AbstractRecommender):
         sequences, lengths = batch[self.ITEM_SEQ].cpu().numpy(), batch[self.ITEM_SEQ_LEN].cpu().numpy()
         items = sequences[np.arange(sequences.shape[1]) < lengths[:, None]]
         return Queries(batch[self.USER_ID].cpu().numpy(), items, np.append(0, lengths.cumsum()))
+
+    def _candidates(self, batch: Interaction) -> Candidates:
+        assert self.reranker
+        if self._remembered is None:
+            return self.reranker.candidates(self._queries(batch), self._base_scores(batch))
+        keys = list(zip(batch[self.USER_ID].tolist(), batch[LIVE_ROW].tolist(), strict=True))
+        known = {key: self._remembered[key] for key in keys if key in self._remembered}
+        if new := [row for row, key in enumerate(keys) if key not in known]:
+            found = self.reranker.candidates(self._queries(batch[new]), self._base_scores(batch[new]))
+            known |= {keys[row]: (found.items[at], found.network[at]) for at, row in enumerate(new)}
+        if len(self._remembered) < MOST_QUERIES:
+            self._remembered |= known
+        return Candidates(*map(np.stack, zip(*map(known.get, keys), strict=True)))
 
     @torch.no_grad()
     def _base_scores(self, batch: Interaction) -> np.ndarray:

@@ -46,8 +46,9 @@ class FinishingTrainer(Trainer):
         start = perf_counter()
         # A resumed run may find a model with its ranker, and one that has taken in the validation rows.
         if uses_evidence and self.model.reranker is None:
-            self.fit_ranker(train_data.dataset, valid_data.dataset)
-            result_now = self.evaluate(valid_data, load_best_model=False)
+            with self.model.remembering_candidates():
+                self.fit_ranker(train_data.dataset, valid_data.dataset)
+                result_now = self.evaluate(valid_data, load_best_model=False)
             self.model.valid_result = result_now and {name: float(each) for name, each in result_now.items()}
         if uses_evidence and self.model.valid_result:
             result = self.best_valid_result = self.model.valid_result
@@ -108,15 +109,13 @@ class FinishingTrainer(Trainer):
         if not (self.eval_collector.takes_lists and ranks_all(self.config)):
             return Trainer._full_sort_batch_eval(self, batched_data)
         interaction, _, *relevant = batched_data
-        return (
-            interaction,
-            self.model.best_items(interaction.to(self.device), max(self.config["topk"])),
-            *relevant,
-        )
+        wanted = relevant if self.eval_collector.takes_hits else None
+        lists = self.model.best_items(interaction.to(self.device), max(self.config["topk"]), wanted)
+        return interaction, lists, *relevant
 
 
 def _sample_of(valid_data: Any) -> Any:
     """The queries that choose the epoch. All of them are scored once the ranker has been fitted."""
-    if not isinstance(valid_data, RankingDataLoader) or len(valid_data.users) <= MOST_CHOOSING_QUERIES:
+    if not isinstance(valid_data, RankingDataLoader):
         return valid_data
     return RankingDataLoader(valid_data.config, valid_data.dataset, None, most=MOST_CHOOSING_QUERIES)

@@ -7,7 +7,7 @@ import torch
 from recbole_guesr.data.interactions import Catalogue
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence import fitting, graph
-from recbole_guesr.evidence.candidates import CANDIDATES
+from recbole_guesr.evidence.candidates import CANDIDATES, choose
 from recbole_guesr.evidence.counts import INPUTS, Counts
 from recbole_guesr.evidence.ranker import Ranker
 from recbole_guesr.evidence.scoring import Evidence
@@ -33,7 +33,10 @@ def evidence(counts):
 
 
 def fitted(counts, targets, seed=0):
-    return fitting.fit(counts, QUERIES, (np.arange(len(targets)), targets), BASE.__getitem__, NOTHING, seed)
+    def ask(rows):
+        return QUERIES[rows], choose(counts, QUERIES[rows], BASE[rows], NOTHING)
+
+    return fitting.fit(counts, ask, (np.arange(len(targets)), np.array(targets, int)), seed)
 
 
 def same(first, second):
@@ -121,6 +124,27 @@ def test_the_fit_learns_what_neither_the_network_nor_a_rule_has_alone(counts):
     targets = mixed_targets()
     lists = Evidence(counts, fitted(counts, targets)).best(QUERIES, BASE, NOTHING, 5, cross_fitted=True)
     assert (lists.items.numpy() == targets[:, None]).any(axis=1).mean() > 0.85
+
+
+def test_the_fits_gradients_are_those_of_autograd(evidence):
+    rng, fold = np.random.default_rng(0), 1
+    inputs = torch.from_numpy(rng.normal(size=(5, len(INPUTS), 30))).half()
+    gains, padding = np.float32(rng.random((5, 30)) < 0.1) * 0.4, np.tile(np.arange(30) > 25, (5, 1))
+    gains[padding] = 0
+    examples = fitting.Examples(np.arange(5), inputs, gains, padding)
+    found = fitting._gradients(evidence.ranker, fold, examples, np.arange(5))
+    weights, biases, outputs = parts = [each[fold].clone().requires_grad_() for each in evidence.ranker]
+    sums = weights @ inputs.float()
+    scores = sums[:, 0] + outputs @ (sums[:, 1:] + biases[:, None]).relu()
+    shares = torch.from_numpy(gains / gains.sum(axis=1, keepdims=True).clip(min=1))
+    loss = -(scores.masked_fill(torch.from_numpy(padding), -1e9).log_softmax(1) * shares).sum() / shares.sum()
+    torch.testing.assert_close(list(map(torch.from_numpy, found)), list(torch.autograd.grad(loss, parts)))
+
+
+def test_threads_change_no_list(evidence, monkeypatch):
+    alone = evidence.best(QUERIES, BASE, NOTHING, 20)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    assert same(evidence.best(QUERIES, BASE, NOTHING, 20), alone)
 
 
 def test_a_fold_does_not_learn_from_the_users_held_out_of_it(counts):

@@ -9,7 +9,9 @@ import torch
 from recbole.utils.case_study import full_sort_topk
 
 from recbole_guesr import GUESR, UserError, load, register, train
+from recbole_guesr.evidence import fitting
 from recbole_guesr.evidence.counts import INPUTS, KINDS
+from recbole_guesr.host.collector import Collector
 from recbole_guesr.models import finishing
 from recbole_guesr.models.guesr.settings import schedule
 from recbole_guesr.settings.base import Statistics
@@ -45,6 +47,18 @@ def test_lists_full_scores_and_single_scores_give_one_order(protocol, shop):
     assert torch.equal(full_sort_topk(loader.users[:20], model, loader, 10).indices, lists.items)
     rows["item_id"] = lists.items[:, 3]
     assert torch.equal(model.predict(rows), lists.scores[:, 3])
+
+
+def test_remembered_candidates_and_unranked_misses_change_no_metric(scratch_directory, monkeypatch):
+    """Most items are no candidates here, and the fit meets only some of the validation queries."""
+    rows = shop_rows(users=100, items=600)
+    write_dataset([(user, item, 1, time) for user, item, time in rows.to_numpy()])
+    monkeypatch.setattr(fitting, "MOST_QUERIES", 70)
+    done = run(config_for("GUESR", topk=[150], valid_metric="NDCG@150", **SMALL | {"epochs": 1}))
+    monkeypatch.setattr(Collector, "takes_hits", False)
+    results = [done.trainer.evaluate(loader, load_best_model=False) for loader in done.loaders[1:]]
+    assert results == [done.record["best_valid_result"], done.record["test_result"]]
+    assert 0 < results[0]["recall@150"] < 0.9
 
 
 def test_many_queries_choose_the_epoch_by_a_sample_and_are_all_reported(shop, monkeypatch):
