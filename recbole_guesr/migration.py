@@ -9,6 +9,7 @@ import torch
 _ADDED_TO_GUESR = {
     "attribute_weight": 0.0,
     "bucket_negatives": 0.0,
+    "cl_interval": 1,
     "earliness_weight": 0.0,
     "eval_step": 1,
     "evidence": False,

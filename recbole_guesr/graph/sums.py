@@ -1,13 +1,17 @@
 """Weighted sums of an embedding table's rows, which is all that a graph convolution does."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from recbole_guesr.compiled import kernel, memory_of
+from recbole_guesr.compiled.by_hand import Steps, by_hand, matrices
+from recbole_guesr.compiled.lanes import LANES, add_to, load
 from recbole_guesr.graph.lazy_table import LazyTable
 
 Table = Tensor | LazyTable
@@ -26,10 +30,28 @@ def weighted_sums(table: Table, members: Tensor, shares: Tensor) -> Tensor:
         if shares.requires_grad:
             return shares[:, None].bmm(rows_of(table, members)).squeeze(1)
         return table.sums(members, shares)
-    if not table.is_cpu:
+    if not table.is_cpu or table.dtype != torch.float32:
         return functional.embedding_bag(members, table, mode="sum", per_sample_weights=shares)
     sums = functional.embedding_bag(members, table.detach(), mode="sum", per_sample_weights=shares)
     return _TableGradient.apply(sums, table, members, shares)
+
+
+def gathered(table: Tensor, lists: Sequence[Tensor], dtype: torch.dtype) -> tuple[Tensor, ...]:
+    """`table[rows].to(dtype)` for each of two or more `lists` of rows. [items, d], [n] -> [n, d]."""
+    if table.is_cpu and table.dtype == torch.float32:
+        return _gathered(table, lists, dtype)
+    return tuple(table.index_select(0, rows).to(dtype) for rows in lists)
+
+
+@by_hand
+def _gathered(table: Tensor, lists: Sequence[Tensor], dtype: torch.dtype) -> Steps:
+    """The copies are made in the narrow type, and their gradients are added up in the table's."""
+    narrow = table.to(dtype)
+    grads = yield tuple(narrow.index_select(0, rows) for rows in lists)
+    table_grad = table.new_zeros(table.shape)
+    for rows, grad in zip(lists, grads, strict=True):
+        _scatter(*matrices(table_grad, grad, rows[:, None]), np.ones((len(rows), 1), np.float32))
+    yield (table_grad,)
 
 
 class _TableGradient(torch.autograd.Function):
@@ -54,5 +76,5 @@ def _scatter(table: NDArray, values: NDArray, members: NDArray, shares: NDArray)
         for place in range(members.shape[1]):
             row, share = members[line, place], shares[line, place]
             if share:
-                for column in range(table.shape[1]):
-                    table[row, column] += share * values[line, column]
+                for at in range(0, table.shape[1], LANES):
+                    add_to(table, row, at, load(values, line, at) * share)

@@ -15,7 +15,8 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.graph.buckets import Buckets
 from recbole_guesr.graph.contrast import ContrastSampler
 from recbole_guesr.graph.layer import EdgeHoldout
-from recbole_guesr.sequence.negatives import NegativePool, seen_in_pools
+from recbole_guesr.graph.sums import gathered
+from recbole_guesr.sequence.negatives import NegativePool, run_length, seen_in_pools
 from recbole_guesr.sequence.packing import TargetRows, cut_rows
 
 
@@ -53,10 +54,10 @@ class PackedBatch:
             **{name: each.to(device, non_blocking=device.type == "cuda") for name, each in held.items()}
         )
 
-    def split(self, by_slot: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """[slots, ...] -> inputs [rows, width, ...], targets [n, ...] and pools [pools * size, ...]."""
+    def split(self, touched: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+        """Vectors [items, d] -> inputs [rows, width, d], targets [n, d] and pools [pools * size, d]."""
         sizes = [self.positions.numel(), len(self.cells), self.corrections.numel()]
-        inputs, targets, pools = by_slot.split(sizes)
+        inputs, targets, pools = gathered(touched, self.slots.split(sizes), dtype)
         return inputs.unflatten(0, self.positions.shape), targets, pools
 
     def __getitem__(self, field: str) -> NoReturn:
@@ -82,9 +83,11 @@ class PackedBatches:
         buckets: Buckets | None = None,
         holdout: EdgeHoldout | None = None,
         contrast: ContrastSampler | None = None,
+        contrast_interval: int = 1,
     ) -> None:
         self.items, self.offsets, self.lookahead, self.buckets = items, offsets, lookahead, buckets
         self.pool, self.exclude_seen, self.holdout, self.contrast = pool, exclude_seen, holdout, contrast
+        self.contrast_interval = contrast_interval
         per_user = (np.diff(offsets) - 1).clip(min=0)
         self.n_targets = int(per_user.sum())
         self.width = min(max_length, max(int(per_user.max()), batch_size))
@@ -100,18 +103,20 @@ class PackedBatches:
     def epoch(self, rng: np.random.Generator, parts: int = 1) -> Iterator[list[PackedBatch]]:
         """Steps that hold every target once, over all workers, each as up to `parts` batches.
 
-        Each batch has its own negatives, and weighs its share of the step. The first has the views.
+        Each batch has its own negatives, and weighs its share of the step. The first has the views,
+        in one step of every `contrast_interval`.
         """
         self.pool.shuffle(rng, np.append(0, self.buckets.current.numpy()) if self.buckets else None)
         rows = cut_rows(self.offsets, self._users_by_bucket(rng), self.width)
         own = np.array_split(rng.permutation(len(rows)), workers.count())[workers.rank()]
         if workers.rank():
             rng = rng.spawn(workers.rank())[-1]
-        for step in np.array_split(own, len(self)):
+        for index, step in enumerate(np.array_split(own, len(self))):
             shares = np.array_split(np.sort(step), min(parts, len(step)))
             described = [TargetRows.of(rows[share], self.offsets) for share in shares]
             total = sum(len(each.targets) for each in described)
-            yield [self._batch(each, rng, total, with_views=each is described[0]) for each in described]
+            viewed = described[0] if index % self.contrast_interval == 0 else None
+            yield [self._batch(each, rng, total, with_views=each is viewed) for each in described]
 
     def _users_by_bucket(self, rng: np.random.Generator) -> NDArray:
         """In random order within the bucket of a random item of theirs, so that a pool serves few buckets."""
@@ -121,10 +126,9 @@ class PackedBatches:
 
     def _batch(self, rows: TargetRows, rng: np.random.Generator, total: int, with_views: bool) -> PackedBatch:
         before, targets = self.items[rows.targets - 1], self.items[rows.targets]
-        runs = np.array_split(before, self.pool.count_for(len(targets)))
-        pools, corrections = map(np.stack, zip(*(self.pool.sample(rng, run) for run in runs), strict=True))
+        pools, corrections = self.pool.sample(rng, before)
         inputs = rows.spread(before)
-        slots, touched = pd.factorize(np.concatenate([inputs.ravel(), targets, *pools]))
+        slots, touched = pd.factorize(np.concatenate([inputs.ravel(), targets, pools.ravel()]))
         batch = {
             "touched": touched,
             "slots": slots,
@@ -134,7 +138,7 @@ class PackedBatches:
             "rows_after": self.offsets[rows.users + 1] - 1 - rows.targets,
             "weights": rows.weights_ahead(self.lookahead) * (len(targets) / total),
             "corrections": corrections,
-            "excluded": self._excluded(rows, pools, [len(run) for run in runs]),
+            "excluded": self._excluded(rows, pools),
         }
         if self.holdout:
             batch["edge_weights"] = self.holdout.weights_without(
@@ -144,8 +148,9 @@ class PackedBatches:
             batch["views"], batch["view_negatives"] = self.contrast.sample(rng)
         return PackedBatch(**{name: torch.from_numpy(array) for name, array in batch.items()})
 
-    def _excluded(self, rows: TargetRows, pools: NDArray, counts: list[int]) -> NDArray:
-        """The items that are no negatives, where each pool serves a run of `counts` targets."""
+    def _excluded(self, rows: TargetRows, pools: NDArray) -> NDArray:
+        """Which items of its pool are no negatives for each target."""
         reaches = rows.depths if self.exclude_seen else np.zeros_like(rows.depths)
-        edges, n_items = np.cumsum([0, *counts]), len(self.pool.inclusion)
+        n, n_items = len(rows.targets), len(self.pool.inclusion)
+        edges = (np.arange(len(pools) + 1) * run_length(n, len(pools))).clip(max=n)
         return seen_in_pools(self.items, rows.targets, reaches, pools, edges, n_items)

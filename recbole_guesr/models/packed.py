@@ -139,8 +139,7 @@ class PackedBase(SequentialRecommender):
     def _packed_loss(self, batch: PackedBatch) -> Tensor:
         device = batch.cells.device
         dtype = product_dtype(self.precision, device)
-        vectors = self.embed_items(batch.touched, batch).index_select(0, batch.slots).to(dtype)
-        inputs, targets, pools = batch.split(vectors)
+        inputs, targets, pools = batch.split(self.embed_items(batch.touched, batch), dtype)
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             interests = self._encode(inputs, Segments(batch.positions, batch.cells, dtype))
         queries = self.personalise(interests.to(dtype), batch.users, batch)

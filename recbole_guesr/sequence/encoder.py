@@ -1,7 +1,5 @@
 """A causal Transformer over packed sequences."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -89,14 +87,12 @@ class Encoder(nn.Module):
         )
         self.residual = nn.Linear(size, size, bias=False)
 
-    def forward(
-        self, vectors: Tensor, segments: Segments, through: Callable[..., Tensor] = nn.Module.__call__
-    ) -> Tensor:
-        """Item vectors [rows, width, d] -> the same. `through(layer, states, segments)` runs a layer."""
+    def forward(self, vectors: Tensor, segments: Segments) -> Tensor:
+        """Item vectors [rows, width, d] -> the same."""
         vectors = self.input_norm(vectors)
         states = inputs = self.dropout(vectors)
         if self.recency_weight:
             states = states.add(self.dropout(recency_mean(vectors, segments.mask)), alpha=self.recency_weight)
         for layer in self.layers:
-            states = through(layer, states, segments)
+            states = layer(states, segments)
         return states + self.residual(inputs)

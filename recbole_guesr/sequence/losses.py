@@ -1,6 +1,6 @@
 """Next-item losses over shared pools of negatives.
 
-Equal runs of the `queries` [interests, n, d] (see `scoring`) each have one of the `pools` [pools, size, d].
+Each `run_length` of the `queries` [interests, n, d] (see `scoring`) has one of the `pools` [pools, size, d].
 `excluded` [n, size] is true where an item of its pool is no negative for a query, and `corrections`
 [pools, size] are the log-Q corrections. Query i predicts each of the `targets` [n, d] from i on: target i + k
 has the weight `weights[k, i]`.
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from recbole_guesr.sequence.kernels.softmax import EXCLUDED_SCORE, fused_softmax
+from recbole_guesr.sequence.negatives import run_length
 from recbole_guesr.sequence.scoring import score_all, score_pairs
 
 
@@ -60,6 +61,7 @@ def _positive_scores(queries: Tensor, targets: Tensor, count: int) -> Tensor:
 
 
 def _negative_scores(queries: Tensor, pools: Tensor, corrections: Tensor, excluded: Tensor) -> Tensor:
-    runs = zip(queries.tensor_split(len(pools), dim=1), pools, corrections, strict=True)
+    length = run_length(queries.shape[1], len(pools))
+    runs = zip(queries.split(length, dim=1), pools, corrections, strict=True)
     scores = torch.cat([score_all(run, pool) + correction for run, pool, correction in runs])
     return scores.masked_fill(excluded, EXCLUDED_SCORE)

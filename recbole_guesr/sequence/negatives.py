@@ -42,23 +42,32 @@ class NegativePool:
         self._mass = np.cumsum(self.inclusion[self._order])
         self._bucket_mass = np.bincount(self.buckets, self.inclusion)
 
-    def count_for(self, n_targets: int) -> int:
-        """How many pools a step's targets are divided among."""
-        whole_catalogue = self.size == len(self._order)
-        return 1 if whole_catalogue else min(-(-n_targets // TARGETS_PER_POOL), MAX_POOLS)
-
     def sample(self, rng: np.random.Generator, inputs: NDArray) -> tuple[NDArray, NDArray]:
-        """Systematic sampling, for queries that end in `inputs`. -> sorted items and log-Q correction [size].
+        """Systematic sampling, for queries that end in `inputs`: a pool for each `run_length` of them.
 
         A popular item of a favoured bucket may come more than once.
+
+        Returns:
+            Each pool's items, sorted, and their log-Q corrections, [pools, size].
         """
-        mass = self._bucket_mass
-        favoured = np.bincount(self.buckets[inputs], minlength=len(mass)) * (self.size / len(inputs))
-        draws = mass + self.bucket_share * (favoured - mass)
-        points = np.interp(rng.random() + np.arange(self.size), _edges(draws), _edges(mass))
-        pool = np.sort(self._order[np.searchsorted(self._mass[:-1], points, side="right")])
-        expected = self.inclusion[pool] * draws[self.buckets[pool]] / mass[self.buckets[pool]]
-        return pool, -np.log(expected).astype(np.float32)
+        whole_catalogue = self.size == len(self._order)
+        count = 1 if whole_catalogue else min(-(-len(inputs) // TARGETS_PER_POOL), MAX_POOLS)
+        mass, runs = self._bucket_mass, np.arange(len(inputs)) // run_length(len(inputs), count)
+        met = np.bincount(runs * len(mass) + self.buckets[inputs], minlength=count * len(mass))
+        met = met.reshape(count, -1)
+        draws = mass + self.bucket_share * (met * (self.size / met.sum(axis=1, keepdims=True)) - mass)
+        grids = rng.random((count, 1)) + np.arange(self.size)
+        edges = _edges(mass)
+        points = [np.interp(grid, _edges(own), edges) for grid, own in zip(grids, draws, strict=True)]
+        pools = np.sort(self._order[np.searchsorted(self._mass[:-1], points, side="right")])
+        buckets = self.buckets[pools]
+        expected = self.inclusion[pools] * np.take_along_axis(draws, buckets, axis=1) / mass[buckets]
+        return pools, -np.log(expected).astype(np.float32)
+
+
+def run_length(n_targets: int, n_pools: int) -> int:
+    """How many targets in a row share a pool. The last pool may have fewer."""
+    return -(-n_targets // n_pools)
 
 
 def _edges(sizes: NDArray) -> NDArray:

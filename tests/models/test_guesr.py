@@ -261,11 +261,11 @@ def test_a_padded_batch_gets_the_full_softmax_loss():
 
 
 def test_the_contrastive_loss_is_added_with_its_weight():
-    model, (train, *_) = build(cl_weight=0.5, prediction_weight=2.0)
+    model, (train, *_) = build(cl_weight=0.5, cl_interval=3, prediction_weight=2.0)
     plain, _ = build(variant="no-gcl")
     batch = next(iter(train))
     contrast = model.contrast(model.item_embedding.weight, batch.views, batch.view_negatives)
-    expected = 2 * plain.eval().calculate_loss(batch) + 0.5 * contrast
+    expected = 2 * plain.eval().calculate_loss(batch) + 3 * 0.5 * contrast
     torch.testing.assert_close(model.eval().calculate_loss(batch), expected)
 
 

@@ -33,6 +33,8 @@ class Joined(list):
 )
 def test_divided_steps_learn_what_the_dense_optimiser_does(monkeypatch, threads, settings):
     settings = settings | {"hidden_dropout_prob": 0.0, "precision": "float32", "MAX_ITEM_LIST_LENGTH": 8}
+    # The plain optimiser skips the views' three layer weights in a step without views.
+    settings["cl_interval"] = 1
     torch.set_num_threads(threads)
 
     def weights(plainly):
@@ -55,13 +57,18 @@ def test_divided_steps_learn_what_the_dense_optimiser_does(monkeypatch, threads,
 
 
 def test_the_parts_of_a_step_hold_its_targets_and_weigh_as_much():
-    _, (loader, *_) = build(MAX_ITEM_LIST_LENGTH=8)
+    _, (loader, *_) = build(MAX_ITEM_LIST_LENGTH=8, cl_interval=1)
     whole = list(loader)
     loader.epoch = 0
     for batch, parts in zip(whole, loader.steps(3), strict=True):
         assert torch.equal(torch.cat([part.users for part in parts]), batch.users)
         assert sum(part.weights[0].mean() for part in parts) == pytest.approx(1)
         assert [part.views is not None for part in parts] == [True, False, False]
+
+
+def test_one_step_in_each_interval_has_views():
+    _, (loader, *_) = build(MAX_ITEM_LIST_LENGTH=8, cl_interval=2)
+    assert [batch.views is not None for batch in loader] == [True, False, True]
 
 
 def test_threads_give_one_result_for_a_seed_and_resume_exactly():

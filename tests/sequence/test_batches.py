@@ -72,7 +72,7 @@ def test_pool_draws_distinct_items_as_often_as_its_correction_says():
     rng, counts = np.random.default_rng(0), np.zeros(6)
     for _ in range(2000):
         pool.shuffle(rng)
-        items, correction = pool.sample(rng, np.array([1]))
+        (items,), (correction,) = pool.sample(rng, np.array([1]))
         assert len(set(items)) == 3
         assert np.allclose(np.exp(-correction), expected[items])
         counts[items] += 1
@@ -85,7 +85,7 @@ def test_pool_favours_its_inputs_buckets_and_the_correction_undoes_that():
     rng, counts, corrected = np.random.default_rng(0), np.zeros(13), np.zeros(13)
     for _ in range(3000):
         pool.shuffle(rng, buckets)
-        items, correction = pool.sample(rng, np.array([1, 4]))
+        (items,), (correction,) = pool.sample(rng, np.array([1, 4]))
         np.add.at(counts, items, 1 / 3000)
         np.add.at(corrected, items, np.exp(correction) / 3000)
     assert counts[buckets == 5].sum() == pytest.approx(3 + 0.4 * pool.inclusion[buckets == 5].sum(), abs=0.05)
@@ -95,6 +95,6 @@ def test_pool_favours_its_inputs_buckets_and_the_correction_undoes_that():
 def test_a_large_pool_is_the_whole_catalogue():
     pool, rng = NegativePool(np.array([1, 1, 1, 2]), 5, 100, 0.5, bucket_share=0.6), np.random.default_rng(0)
     pool.shuffle(rng, np.arange(5))
-    items, correction = pool.sample(rng, np.array([1]))
+    (items,), (correction,) = pool.sample(rng, np.array([1]))
     assert items.tolist() == [1, 2, 3, 4]
     assert correction == pytest.approx(0, abs=1e-6)

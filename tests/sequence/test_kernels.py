@@ -7,7 +7,7 @@ import torch
 from recbole_guesr.compiled import kernel
 from recbole_guesr.compiled.by_hand import matrices
 from recbole_guesr.compiled.lanes import LANES, exp, load, store
-from recbole_guesr.sequence.kernels.layer import through_layer
+from recbole_guesr.sequence.kernels.encoder import encoded
 from recbole_guesr.sequence.kernels.routing import routed_interests
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.packing import Segments
@@ -52,7 +52,7 @@ def segments_of(rows, width, dtype):
         (48, {}),
         (37, {"size": 21, "n_heads": 3, "inner_size": 19, "n_interests": 3, "rounds": 3}),
         (1, {"n_heads": 1, "n_interests": 1, "rounds": 1, "residual": False, "dropout": 0.0}),
-        (20, {"inner_size": 19}),
+        (20, {"inner_size": 19, "recency_weight": 0.0}),
         (20, {"attention_dropout": 0.3}),
     ],
     ids=str,
@@ -70,7 +70,7 @@ def test_the_network_and_its_gradients_equal_plain_torch(width, options, dtype, 
     vectors = torch.randn(5, width, network.arguments["size"], requires_grad=True)
 
     def fused(vectors, segments):
-        return routed_interests(network.capsules, network.encoder(vectors, segments, through_layer), segments)
+        return routed_interests(network.capsules, encoded(network.encoder, vectors, segments), segments)
 
     def results(encode, dtype):
         torch.manual_seed(1)

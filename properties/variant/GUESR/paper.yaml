@@ -10,6 +10,7 @@ bucket_negatives: 0.0
 bucket_distance_weight: 0.8
 lookahead_weight: 0.0
 earliness_weight: 0.0
+cl_interval: 1
 learner: adam
 weight_decay: 0.000001
 average_share: 0.0

@@ -39,5 +39,6 @@ class GUESRDataLoader(PackedDataLoader):
             lookahead=settings.lookahead_weight,
             holdout=EdgeHoldout(graph, settings.graph_neighbours) if settings.graph_neighbours else None,
             contrast=settings.contrast_sampler(graph, buckets) if settings.cl_weight else None,
+            contrast_interval=settings.cl_interval,
             buckets=buckets,
         )

@@ -21,7 +21,7 @@ from recbole_guesr.models.guesr.settings import GUESRSettings
 from recbole_guesr.models.guesr.trainer import GUESRTrainer
 from recbole_guesr.models.packed import PackedBase
 from recbole_guesr.models.standalone import Standalone
-from recbole_guesr.sequence.kernels.layer import through_layer
+from recbole_guesr.sequence.kernels.encoder import encoded
 from recbole_guesr.sequence.kernels.routing import routed_interests
 from recbole_guesr.sequence.network import InterestNetwork
 from recbole_guesr.sequence.packing import Segments
@@ -110,7 +110,7 @@ class GUESR(WithEvidence, Standalone, PackedBase):
 
     def packed_states(self, inputs: Tensor, segments: Segments) -> Tensor:
         if self._by_kernels(inputs):
-            return self.network.encoder(inputs, segments, through_layer)
+            return encoded(self.network.encoder, inputs, segments)
         return self.network.encoder(inputs, segments)
 
     def interests(self, states: Tensor, segments: Segments) -> Tensor:
@@ -137,10 +137,9 @@ class GUESR(WithEvidence, Standalone, PackedBase):
         """The joint loss (Eq. 9); the optimiser adds the weight decay. A padded batch has no views."""
         loss = self.settings.prediction_weight * super().calculate_loss(interaction)
         if self.settings.cl_weight and isinstance(interaction, PackedBatch) and interaction.views is not None:
-            views, negatives = interaction.views, interaction.view_negatives
-            loss = loss + self.settings.cl_weight * self.contrast(
-                self._table(self.item_embedding), views, negatives
-            )
+            table = self._table(self.item_embedding)
+            contrast = self.contrast(table, interaction.views, interaction.view_negatives)
+            loss = loss + self.settings.cl_weight * self.settings.cl_interval * contrast
         return loss
 
     def user_vectors(self, users: Tensor) -> Tensor:

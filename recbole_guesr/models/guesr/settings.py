@@ -93,6 +93,9 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     earliness_weight: Weight | Auto = "auto"
     """The weight of the learned shift for targets long before their history's end. `auto` is 2 under a split
     by time, and otherwise 0."""
+    cl_interval: Annotated[int, Field(ge=1, le=100)] = 4
+    """One step in this many has the contrastive loss, with that many times `cl_weight`. In every step it
+    would take up to a tenth of the time."""
     prediction_weight: Positive = 1.0
     """The weight of the next-item loss (theta 1 of Eq. 9)."""
 

@@ -11,45 +11,41 @@ from recbole_guesr.compiled.lanes import (
     LANES,
     add_to,
     exp,
-    filled,
     larger,
     load,
     smaller,
     store,
-    total,
 )
 from recbole_guesr.sequence.encoder import TransformerLayer
 from recbole_guesr.sequence.kernels.attention import attention
+from recbole_guesr.sequence.kernels.norm import normalise, normalise_back
 from recbole_guesr.sequence.packing import Segments
-
-NORM_EPSILON = 1e-5
 
 
 def through_layer(layer: TransformerLayer, states: Tensor, segments: Segments) -> Tensor:
-    """As calling the layer. [rows, width, d] -> the same."""
+    """As calling the layer. [rows * width, d] -> the same."""
     own = layer.attention
     if own.dropout.rate:
-        return layer(states, segments)
+        return layer(states.unflatten(0, segments.positions.shape), segments).flatten(0, 1)
 
     def add_and_norm(
         states: Tensor, inputs: Tensor, linear: torch.nn.Linear, norm: torch.nn.Module
     ) -> Tensor:
         kept = layer.dropout.mask(states)
-        return _add_and_norm(states, inputs, linear.weight, linear.bias, norm.weight, norm.bias, kept)
+        return _add_and_norm(states, inputs, linear.weight, norm.weight, norm.bias, linear.bias, kept)
 
-    flat = states.flatten(0, 1).contiguous()
-    mixed = attention(flat, own.project.weight, own.project.bias, own.distance_bias, segments.positions)
-    flat = add_and_norm(flat, mixed, own.merge, layer.attention_norm)
-    inner = _widen(flat, layer.widen.weight, layer.widen.bias)
-    return add_and_norm(flat, inner, layer.narrow, layer.output_norm).view_as(states)
+    mixed = attention(states, own.project.weight, own.project.bias, own.distance_bias, segments.positions)
+    states = add_and_norm(states, mixed, own.merge, layer.attention_norm)
+    inner = _widen(states, layer.widen.weight, layer.widen.bias)
+    return add_and_norm(states, inner, layer.narrow, layer.output_norm)
 
 
 @by_hand
 def _add_and_norm(
-    states: Tensor, inputs: Tensor, weight: Tensor, bias: Tensor, gain: Tensor, shift: Tensor, kept: Tensor
+    states: Tensor, inputs: Tensor, weight: Tensor, gain: Tensor, shift: Tensor, bias: Tensor, kept: Tensor
 ) -> Steps:
     """LayerNorm of `states` plus a linear layer's output times the dropout mask `kept`. -> [n, d]."""
-    weight, vectors = weight.to(states.dtype), torch.stack([bias, gain, shift])
+    weight, vectors = weight.to(states.dtype), torch.stack([gain, shift, bias])
     normed, out, scales = inputs @ weight.T, torch.empty_like(states), np.empty(len(states), np.float32)
     _norm(*matrices(states, normed, kept, vectors, out), scales)
     grad = yield out
@@ -64,21 +60,14 @@ def _norm(
 ) -> None:
     """Also overwrite `changes` with the normalised sums, and `scales` with one over their deviations."""
     n, size = states.shape
-    line, share = np.empty((1, size), np.float32), np.float32(1 / size)
+    line = np.empty((1, size), np.float32)
     for row in range(n):
-        sums = squares = filled(0)
         for at in range(0, size, LANES):
-            change = (load(changes, row, at) + load(vectors, 0, at)) * load(kept, row, at)
-            value = load(states, row, at) + change
-            store(line, 0, at, value)
-            sums, squares = sums + value, squares + value * value
-        mean = total(sums) * share
-        scale = np.float32(1) / np.sqrt(abs(total(squares) * share - mean * mean) + np.float32(NORM_EPSILON))
-        scales[row] = scale
+            change = (load(changes, row, at) + load(vectors, 2, at)) * load(kept, row, at)
+            store(line, 0, at, load(states, row, at) + change)
+        scales[row] = normalise(line, vectors, changes, row)
         for at in range(0, size, LANES):
-            value = (load(line, 0, at) - mean) * scale
-            store(changes, row, at, value)
-            store(out, row, at, value * load(vectors, 1, at) + load(vectors, 2, at))
+            store(out, row, at, load(line, 0, at))
 
 
 @kernel
@@ -93,23 +82,17 @@ def _norm_gradients(
 ) -> None:
     """Overwrite `normed` with the gradient of the changes, and add that of `vectors` to `sums`."""
     n, size = grad.shape
-    share = np.float32(1 / size)
+    line = np.empty((1, size), np.float32)
     for row in range(n):
-        pulls = alongs = filled(0)
         for at in range(0, size, LANES):
-            given, value, gain = load(grad, row, at), load(normed, row, at), load(vectors, 1, at)
-            add_to(sums, 1, at, given * value)
-            add_to(sums, 2, at, given)
-            pulls, alongs = pulls + given * gain, alongs + given * value * gain
-        pull, along, scale = total(pulls) * share, total(alongs) * share, scales[row]
+            store(line, 0, at, load(grad, row, at))
+        normalise_back(line, vectors, normed, row, scales[row], sums)
         for at in range(0, size, LANES):
-            found = (
-                load(grad, row, at) * load(vectors, 1, at) - pull - load(normed, row, at) * along
-            ) * scale
+            found = load(line, 0, at)
             store(state_grad, row, at, found)
             found *= load(kept, row, at)
             store(normed, row, at, found)
-            add_to(sums, 0, at, found)
+            add_to(sums, 2, at, found)
 
 
 @by_hand

@@ -1,7 +1,6 @@
 """`losses.sampled_softmax`: the loss and its gradients together, in blocks that fit the cache."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from recbole_guesr.compiled.lanes import (
     total,
     within,
 )
+from recbole_guesr.sequence.negatives import run_length
 from recbole_guesr.sequence.scoring import block_rows
 
 # Far below any score, and finite, so that a target with no negative left has a loss of zero.
@@ -35,29 +35,33 @@ def fused_softmax(
     queries: Tensor, targets: Tensor, pools: Tensor, weights: Tensor, excluded: Tensor, corrections: Tensor
 ) -> Steps:
     """Takes the tensors of `losses`, with at most `LANES` positives for a query."""
-    rows = queries.transpose(0, 1).contiguous()
+    (count, n, size), (n_pools, pool_size) = queries.shape, corrections.shape
+    run = run_length(n, n_pools)
+    rows = queries.new_empty(n_pools * run, count, size)
+    rows[:n], rows[n:] = queries.transpose(0, 1), 0
     row_grad, target_grad = torch.empty_like(rows), torch.zeros_like(targets, dtype=torch.float32)
-    pool_grad, loss = torch.zeros_like(pools), 0.0
     tensors = rows, targets.contiguous(), weights.T.contiguous(), excluded, corrections, row_grad, target_grad
-    arrays, count = matrices(*tensors), len(queries)
-    rows, flat_grad = rows.flatten(0, 1), row_grad.flatten(0, 1)
-    for index, start, stop in _blocks(len(targets), *corrections.shape):
-        own, pool = rows[start * count : stop * count], pools[index]
-        products = own @ pool.T
-        loss += _to_gradients(*matrices(products), index, start, stop, *arrays)
-        flat_grad[start * count : stop * count].addmm_(products, pool)
-        pool_grad[index].addmm_(products.T, own)
+    arrays, loss, pool_grad = matrices(*tensors), 0.0, torch.zeros_like(pools, dtype=torch.float32)
+    for first, stop in _blocks(n_pools, run, pool_size):
+        own_pools = slice(first // run, -(-stop // run))
+        by_pool = len(pools[own_pools]), -1, size
+        own = rows[first:stop].view(by_pool)
+        products = own.bmm(pools[own_pools].mT)
+        loss += _to_gradients(*matrices(products), run, first, min(stop, n), *arrays)
+        row_grad[first:stop].view(by_pool).baddbmm_(products, pools[own_pools])
+        pool_grad[own_pools] += products.mT.bmm(own)
     grad = yield torch.tensor(loss)
-    yield row_grad.mul_(grad).transpose(0, 1), target_grad.mul_(grad), pool_grad.mul_(grad)
+    yield row_grad[:n].mul_(grad).transpose(0, 1), target_grad.mul_(grad), pool_grad.mul_(grad)
 
 
-def _blocks(n: int, n_pools: int, size: int) -> Iterator[tuple[int, int, int]]:
-    """Each pool's index, with the start and the stop of each block of its run of the n queries."""
-    step = block_rows(size, torch.device("cpu"))
-    edges = (index * (n // n_pools) + min(index, n % n_pools) for index in range(n_pools + 1))
-    for index, (first, stop) in enumerate(pairwise(edges)):
-        for start in range(first, stop, step):
-            yield index, start, min(start + step, stop)
+def _blocks(n_pools: int, run: int, pool_size: int) -> Iterator[tuple[int, int]]:
+    """The first query and the stop of each block: some whole runs, or a part of one."""
+    most = block_rows(pool_size, torch.device("cpu"))
+    step = run * max(1, most // run)
+    for start in range(0, n_pools * run, step):
+        stop = min(start + step, n_pools * run)
+        for first in range(start, stop, most):
+            yield first, min(first + most, stop)
 
 
 @inlined
@@ -94,7 +98,7 @@ def dot(first: NDArray, row: int, second: NDArray, other: int) -> np.float32:
 @kernel
 def _to_gradients(
     products: NDArray,
-    pool: int,
+    run: int,
     start: int,
     stop: int,
     queries: NDArray,
@@ -107,11 +111,12 @@ def _to_gradients(
 ) -> float:
     """The loss of one block. Overwrites its `products` with their gradients, and writes the positives'."""
     (n, count), size, loss = weights.shape, products.shape[1], 0.0
-    interests = len(queries) // n
+    interests = len(queries) // (len(corrections) * run)
     scores, slopes = np.empty((1, size), np.float32), np.empty((interests, size), np.float32)
     positives, pulls = np.zeros((interests, LANES), np.float32), np.zeros((interests, LANES), np.float32)
     for row in range(start, stop):
         line, highest, sums = (row - start) * interests, filled(2 * EXCLUDED_SCORE), filled(0)
+        pool = row // run
         for interest in range(interests):
             for ahead in range(count):
                 positives[interest, ahead] = dot(
