@@ -2,13 +2,14 @@
 
 python replay_peer.py HISTORIES.npz rate|curve
 
-Prints one JSON line: training targets a second, or each validation's epoch and NDCG@10.
+`rate` answers each line of its input by training for a while, and printing its targets a second. `curve`
+prints each validation's epoch and NDCG@10, as JSON.
 Batches are ready-made tensors and the loop is plain torch, so RePlay pays for no loader and no Lightning.
 """
 
 import json
 import sys
-from itertools import islice
+from itertools import chain, count, islice
 from time import perf_counter
 
 import numpy as np
@@ -19,7 +20,7 @@ from replay.nn.loss import CESampled
 from replay.nn.sequential import SasRec
 
 SIZE, LENGTH, BATCH, NEGATIVES = 64, 50, 128, 256
-WARM_UP_BATCHES, TIMED_BATCHES = 3, 40
+TIMED_BATCHES = 6
 PATIENCE, MAX_VALIDATIONS = 3, 20
 
 
@@ -77,7 +78,15 @@ def ndcg_at_10(model, windows, histories, targets, n_items):
     return float(np.mean(gains))
 
 
-def measure(path, part):
+def print_rates(model, optimizer, windows, n_items):
+    stream = chain.from_iterable(steps(model, optimizer, windows, n_items) for _ in count())
+    for _ in sys.stdin:
+        next(stream)  # fills the caches again
+        start = perf_counter()
+        print(sum(islice(stream, TIMED_BATCHES)) / (perf_counter() - start), flush=True)
+
+
+def main(path, part):
     saved = np.load(path)
     n_items, targets = int(saved["n_items"]), saved["targets"]
     histories = np.split(saved["items"], saved["offsets"][1:-1])
@@ -86,10 +95,8 @@ def measure(path, part):
     model, windows = make_model(n_items, 0.2 if sparse else 0.1), latest(histories, n_items)
     optimizer = torch.optim.Adam(model.parameters(), 0.003, betas=(0.9, 0.98))
     if part == "rate":
-        stream = steps(model, optimizer, windows, n_items)
-        list(islice(stream, WARM_UP_BATCHES))
-        start = perf_counter()
-        return sum(islice(stream, TIMED_BATCHES)) / (perf_counter() - start)
+        print_rates(model, optimizer, windows, n_items)
+        return
     curve, every = {}, 2 if sparse else 5
     for epoch in range(1, MAX_VALIDATIONS * every + 1):
         list(steps(model, optimizer, windows, n_items))
@@ -98,8 +105,8 @@ def measure(path, part):
             print(epoch, curve[epoch], file=sys.stderr)
             if epoch >= max(curve, key=curve.get) + PATIENCE * every:
                 break
-    return list(curve.items())
+    print(json.dumps(list(curve.items())))
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(*sys.argv[1:])))
+    main(*sys.argv[1:])

@@ -11,6 +11,7 @@ import json
 import os
 import subprocess
 from pathlib import Path
+from subprocess import PIPE
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -33,7 +34,7 @@ def unfiltered(dataset, data_path, **settings):
     return configure(source | NETWORK | (DENSE if dataset == "ml-1m" else {}) | settings)
 
 
-def run_replay(python, loaders, part, threads):
+def start_replay(python, loaders, part, threads):
     """Hand RePlay the training and validation rows of our split, with users and items counted from 0."""
     train, valid = loaders[0].dataset, loaders[1].dataset
     items, offsets = train.histories()
@@ -43,8 +44,8 @@ def run_replay(python, loaders, part, threads):
         "split.npz", items=items - 1, offsets=offsets[1:], targets=targets - 1, n_items=train.item_num - 1
     )
     command = [python, Path(__file__).resolve().with_name("replay_peer.py"), "split.npz", part]
-    output = subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": str(threads)})
-    return json.loads(output.splitlines()[-1])
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    return subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, text=True)
 
 
 def epochs_to_match(config, loaders, score):
@@ -75,7 +76,8 @@ def main():
         for dataset in options.datasets:
             config = unfiltered(dataset, options.data_path)
             loaders = prepare(config)
-            epoch, best = max(run_replay(options.replay, loaders, "curve", 1), key=lambda point: point[1])
+            curve, _ = start_replay(options.replay, loaders, "curve", 1).communicate()
+            epoch, best = max(json.loads(curve), key=lambda point: point[1])
             print(
                 f"| {dataset} | {best:.4f} | {epoch} | {epochs_to_match(config, loaders, best)} |", flush=True
             )

@@ -3,68 +3,108 @@
     python benchmarks/step.py peer --data_path=DIR --replay=PYTHON
     python benchmarks/step.py catalogue
 
-Each figure is the mean of a stretch of steps, with the loader, after a few that load the kernels.
+A shared machine's speed drifts from second to second. So the sides take turns, each for a short stretch of
+steps with its loader. A rate is the median of the turns, and a gain is the median of their ratios.
 `replay_race.py` says how to install RePlay.
 """
 
 import argparse
 import os
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
+import numpy as np
 import torch
-from replay_race import run_replay, unfiltered
+from replay_race import start_replay, unfiltered
 from scale import write_data
 
 from recbole_guesr.training.run import prepare
 
-WARM_UP_STEPS = 5
+# Whole cycles of the steps with and without the contrastive loss.
+WARM_UP_STEPS, TIMED_STEPS = 4, 8
 # The settings of `replay_peer.py`.
 AS_REPLAY = {"n_layers": 2, "MAX_ITEM_LIST_LENGTH": 50, "n_negatives": 256, "precision": "float32"}
 CATALOGUE_ROWS, CATALOGUES, BATCHES = 5_000_000, (20_000, 1_100_000), (3_072, 32_768)
 
 
-def step_seconds(loader, threads, count):
-    config = loader.config
-    torch.set_num_threads(threads)
-    model = config.model_class(config, loader.dataset).to(config["device"])
-    trainer = model.trainer_class(config, model)
-    trainer.tensorboard.close()
-    model.refresh_buckets()
-    with trainer.average.training(), closing(trainer._steps(loader, model.train().calculate_loss)) as steps:
-        float(sum(islice(steps, WARM_UP_STEPS)))
-        start, losses = perf_counter(), list(islice(steps, count))
-        float(sum(losses))  # waits for a GPU
-        return (perf_counter() - start) / len(losses)
+class Training:
+    """A model that trains for as long as it is asked to."""
+
+    def __init__(self, config):
+        self.loaders = prepare(config)
+        model = config.model_class(config, self.loaders[0].dataset).to(config["device"])
+        self.trainer = model.trainer_class(config, model.train())
+        self.trainer.tensorboard.close()
+        model.refresh_buckets()
+
+    def rate(self, threads, count=TIMED_STEPS):
+        """Targets a second."""
+        loader, trainer = self.loaders[0], self.trainer
+        torch.set_num_threads(threads)
+        steps = trainer._steps(loader, trainer.model.calculate_loss)
+        with trainer.average.training(), closing(steps):
+            float(sum(islice(steps, WARM_UP_STEPS)))
+            start, losses = perf_counter(), list(islice(steps, count))
+            float(sum(losses))  # waits for a GPU
+            return len(losses) * loader.sample_size / len(loader) / (perf_counter() - start)
+
+
+def in_turns(sides, turns):
+    """The rate of each side in each turn, but for a first that loads the kernels. -> [sides, turns]."""
+    return np.array([[side() for side in sides] for _ in range(turns + 1)])[1:].T
+
+
+def replay_rate(process):
+    print(file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*names):
+    print_row(*names)
+    print_row(*["---"] * len(names))
 
 
 def peer(options):
-    print("| Data | Threads | RePlay | GUESR | Gain | GUESR as RePlay is set | Gain |\n" + "|---" * 7 + "|")
+    print_header("Data", "Threads", "RePlay", "GUESR", "Gain", "As RePlay is set", "Gain", "Over one thread")
     for dataset in options.datasets:
-        both = [prepare(unfiltered(dataset, options.data_path, **each)) for each in ({}, AS_REPLAY)]
+        usual, equal = (Training(unfiltered(dataset, options.data_path, **each)) for each in ({}, AS_REPLAY))
         for threads in options.threads:
-            theirs = run_replay(options.replay, both[0], "rate", threads)
-            rates = [train.sample_size / len(train) / step_seconds(train, threads, 50) for train, *_ in both]
-            cells = " | ".join(f"{rate:,.0f} | {rate / theirs:.1f}x" for rate in rates)
-            print(f"| {dataset} | {threads} | {theirs:,.0f} | {cells} |", flush=True)
+            sides = [partial(usual.rate, threads), partial(equal.rate, threads)]
+            sides += [partial(usual.rate, 1)] * (threads > 1)
+            with start_replay(options.replay, usual.loaders, "rate", threads) as process:
+                theirs, *ours = in_turns([partial(replay_rate, process), *sides], options.turns)
+            cells = [f"{np.median(own):,.0f} | {np.median(own / theirs):.1f}x" for own in ours[:2]]
+            scaling = f"{np.median(ours[0] / ours[2]):.2f}x" if threads > 1 else ""
+            print_row(dataset, threads, f"{np.median(theirs):,.0f}", *cells, scaling)
 
 
-def catalogue(_options):
-    print("| Items | " + " | ".join(f"A step of {size:,}, ms" for size in BATCHES) + " |\n|---|---|---|")
+def catalogue(options):
+    models = []
     for items in CATALOGUES:
         write_data(Path(f"items-{items}"), CATALOGUE_ROWS, items)
-        loader, times = prepare(unfiltered(f"items-{items}", ".", exclude_seen=True))[0], []
-        for size in BATCHES:
-            loader.batches.rows_per_step = size // loader.batches.width
-            times.append(f"{1000 * step_seconds(loader, 1, max(10, 200_000 // size)):.0f}")
-        print(f"| {loader.dataset.item_num - 1:,} | {' | '.join(times)} |", flush=True)
+        models.append(Training(unfiltered(f"items-{items}", ".", exclude_seen=True)))
+    counts = [f"{model.loaders[0].dataset.item_num - 1:,} items, ms" for model in models]
+    print_header("Targets in a step", *counts, "Ratio")
+    for size in BATCHES:
+        for model in models:
+            model.loaders[0].batches.rows_per_step = size // model.loaders[0].batches.width
+        sides = [partial(model.rate, 1, max(4, 100_000 // size)) for model in models]
+        small, large = 1000 * size / in_turns(sides, options.turns)
+        ratio = np.median(large / small)
+        print_row(f"{size:,}", f"{np.median(small):.0f}", f"{np.median(large):.0f}", f"{ratio:.1f}x")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--turns", type=int, default=9)
     tables = parser.add_subparsers(required=True)
     tables.add_parser("catalogue").set_defaults(table=catalogue)
     beside = tables.add_parser("peer")

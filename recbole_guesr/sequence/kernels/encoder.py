@@ -8,7 +8,7 @@ from torch import Tensor
 from recbole_guesr.compiled import ZERO, kernel
 from recbole_guesr.compiled.by_hand import Steps, by_hand, matrices
 from recbole_guesr.compiled.lanes import LANES, load, store
-from recbole_guesr.sequence.encoder import RECENCY_DECAY, Encoder
+from recbole_guesr.sequence.encoder import RECENCY_DECAY, Encoder, TransformerLayer
 from recbole_guesr.sequence.kernels.layer import through_layer
 from recbole_guesr.sequence.kernels.norm import normalise, normalise_back
 from recbole_guesr.sequence.packing import Segments
@@ -23,6 +23,7 @@ def encoded(encoder: Encoder, vectors: Tensor, segments: Segments) -> Tensor:
         flat, norm.weight, norm.bias, kept, means_kept, segments.positions, encoder.recency_weight
     )
     for layer in encoder.layers:
+        assert isinstance(layer, TransformerLayer)
         states = through_layer(layer, states, segments)
     return states.addmm(inputs, encoder.residual.weight.T.to(inputs.dtype)).view_as(vectors)
 
