@@ -105,7 +105,7 @@ def _test_notes(studies: list[Standings], table: Table) -> list[str]:
     has_p_values = not table.groups and table.header[-2].startswith("p vs ")
     if table.gains:
         interval = f", with its {1 - LEVEL:.0%} interval" if has_intervals else ""
-        notes.append(f"Under the models stands each one's improvement over {first.baseline}{interval}.")
+        notes.append(f"A percentage is a model's improvement over {first.baseline}{interval}.")
     if starred:
         what = (
             f"a difference from {first.baseline}"
