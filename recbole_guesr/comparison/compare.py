@@ -76,7 +76,7 @@ def compare(
     start_logging(settings.get("state"))
     folder, roster = Path(output), Roster.of(models)
     chosen = None if baseline is None else roster.label_of(baseline)
-    flags = gather((), settings) | ({} if dataset is None else {"dataset": dataset})
+    flags = settings | ({} if dataset is None else {"dataset": dataset})
     sources = by_dataset(gather(config_files, {}), flags, roster.addressees)
     with stopping_on_disk_errors():
         plans = [

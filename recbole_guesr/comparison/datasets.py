@@ -9,25 +9,26 @@ from typing import Any
 from recbole_guesr.comparison.labels import labelled
 from recbole_guesr.comparison.plan import DATAFRAME, Settings, Source
 from recbole_guesr.errors import UserError
-from recbole_guesr.host.config import DEFAULT_DATA_PATH
+from recbole_guesr.host.config import DEFAULT_DATA_PATH, parsed
 
 
 def by_dataset(filed: Settings, flags: Settings, models: Collection[str]) -> dict[str | None, list[Source]]:
     """Each data set's name, and its sources of settings, widest first. The name is None if none is given.
 
-    `models` are the names that address a model, and so no data set.
+    `models` are the names that address a model, and so no data set. `flags` are as they were typed, since a
+    text's meaning depends on the key that is left once the data set's name is taken off.
     """
     given = filed | flags
     named = _named(given.get("dataset"), Path(given.get("data_path") or DEFAULT_DATA_PATH))
     if not named:
-        return {None: [Source(filed, True), Source(flags, False)]}
+        return {None: [Source(filed, True), Source(parsed(flags), False)]}
     (filed, filed_sections), (flags, flag_sections) = (_take(each, named, models) for each in (filed, flags))
     return {
         name: [
             Source(filed, True),
-            Source(flags | {"dataset": dataset}, False),
-            Source(filed_sections.get(name, {}), True),
-            Source(flag_sections.get(name, {}), False),
+            Source(parsed(flags | {"dataset": dataset}), False),
+            Source(parsed(filed_sections.get(name, {})), True),
+            Source(parsed(flag_sections.get(name, {})), False),
         ]
         for name, dataset in named.items()
     }

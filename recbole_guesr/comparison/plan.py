@@ -11,10 +11,11 @@ from recbole_guesr.comparison.labels import labelled
 from recbole_guesr.conversion.source import TABLE_KEYS, Table
 from recbole_guesr.errors import UserError, suggestion
 from recbole_guesr.host.config import build_config
-from recbole_guesr.host.contract import is_stock
+from recbole_guesr.host.contract import contract_of, is_stock
 from recbole_guesr.host.lookup import model_names
 from recbole_guesr.loaders.reading import data_digest
 from recbole_guesr.models.registry import register
+from recbole_guesr.settings.layers import variant_names
 from recbole_guesr.training.checks import known_keys
 from recbole_guesr.training.configuration import configure, gather, import_path
 from recbole_guesr.training.run import load_table
@@ -120,14 +121,11 @@ def enter(roster: Roster, sources: Sequence[Source]) -> list[Entrant]:
 
 
 def variant_settings(given: Settings) -> Settings:
-    """What the variant in `given` changes among its model's defaults."""
+    """What the variant in `given` sets. The defaults of a class that it brings are no part of that."""
     if not given.get("variant"):
         return {}
-    plain, varied = (
-        _defaults({"model": given["model"], "variant": variant}).internal_config_dict
-        for variant in (None, given["variant"])
-    )
-    return {key: value for key, value in varied.items() if value != plain.get(key)}
+    settings = contract_of(_defaults({key: given[key] for key in ("model", "variant")}).model_class).settings
+    return {key: value for name in variant_names(given) for key, value in settings.variant(name).items()}
 
 
 def warn_of_undone_variant(given: Settings) -> None:

@@ -40,7 +40,7 @@ class ModelSettings:
             settings |= defaults.read("protocol", BASE_PROTOCOL)
         settings |= defaults.read("protocol", protocol)
         for variant in variant_names(given):
-            settings |= self._variant(variant)
+            settings |= self.variant(variant)
         return settings | {"protocol": protocol}
 
     def resolved(self, settings: Mapping[str, Any], statistics: Statistics) -> dict[str, Any]:
@@ -75,7 +75,8 @@ class ModelSettings:
             return "custom" if own_split else "future"
         return named or ("auto" if own_table else BASE_PROTOCOL)
 
-    def _variant(self, variant: str) -> dict[str, Any]:
+    def variant(self, variant: str) -> dict[str, Any]:
+        """The settings in a variant's files."""
         lineage = [base for group in self.groups for base in reversed(group.__mro__)]
         names = dict.fromkeys(base.variant_folder for base in lineage if issubclass(base, Settings))
         folders = [f"variant/{name}" for name in names if name]

@@ -301,6 +301,7 @@ def test_narrower_settings_outrank_wider_ones_and_flags_outrank_files():
 def test_setting_that_undoes_a_variant_is_warned_of(caplog):
     with caplog.at_level(logging.WARNING):
         enter(Roster.of("GUESR,GUESR:no-gcl"), [Source({"dataset": "shop", "cl_weight": 0.5}, False)])
+        enter(Roster.of("SASRec:one-pass"), [Source({"dataset": "shop", "n_negatives": 9}, False)])
     (warning,) = caplog.messages
     assert re.search(r"no-gcl sets cl_weight=0\S*, but your 0.5", warning)
 

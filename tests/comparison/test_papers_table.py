@@ -9,6 +9,7 @@ import pytest
 
 from recbole_guesr import UserError, compare, train
 from recbole_guesr.cli import main
+from recbole_guesr.comparison.compare import DETERMINISTIC
 from recbole_guesr.comparison.datasets import by_dataset
 from recbole_guesr.comparison.plan import Roster, enter
 from tests.comparison.test_compare import HOSTILE, Broken
@@ -67,6 +68,21 @@ def test_a_model_with_no_randomness_runs_once_and_a_shared_folder_keeps_the_runs
     assert ["±" in cell for cell in cells()["NDCG@10"]] == [False, True]
     again = compare("Random", "a", runs_dir="kept", output="other")
     assert again["checkpoint"][0] == first["checkpoint"][3]
+
+
+@pytest.mark.parametrize("model", DETERMINISTIC)
+def test_no_seed_changes_a_model_that_runs_once(model):
+    first, second = (
+        train(model, "a", seed=seed, **({"k": 5} if model == "ItemKNN" else {})) for seed in (1, 2)
+    )
+    assert first["test_result"] == second["test_result"]
+
+
+def test_a_tables_option_for_one_data_set_stays_as_it_was_typed():
+    (sources,) = by_dataset(
+        {}, {"dataset": "x.csv", "x.csv.rating_column": "none", "x.csv.epochs": "2"}, ()
+    ).values()
+    assert sources[-1].settings == {"rating_column": "none", "epochs": 2}
 
 
 def test_only_the_model_that_took_in_the_validation_rows_is_marked(monkeypatch):

@@ -49,6 +49,7 @@ def latex(table: Table, words: Words, label: str) -> str:
         r"\centering",
         rf"\caption{{{_latex_text(words.caption)}}}",
         rf"\label{{{label}}}",
+        r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
         r"\toprule",

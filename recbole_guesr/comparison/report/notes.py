@@ -51,7 +51,9 @@ def method(standings: Standings) -> str:
     if standings.counts_seeds:
         return "Tests are two-sided t-tests that count the variation between seeds as well as between users."
     text = "Tests are two-sided t-tests, paired over users."
-    return f"{text} With fewer than {FEWEST_SEEDS} runs of a model, they ignore the variation between seeds."
+    if {each.label for each in standings.outcomes if each.is_repeat} >= set(standings.runs):
+        return text
+    return f"{text} With fewer than {FEWEST_SEEDS} seeds, they ignore the variation between seeds."
 
 
 def _listed(names: list[str]) -> str:
@@ -105,6 +107,10 @@ def _test_notes(studies: list[Standings], table: Table) -> list[str]:
     has_p_values = not table.groups and table.header[-2].startswith("p vs ")
     if table.gains:
         interval = f", with its {1 - LEVEL:.0%} interval" if has_intervals else ""
+        if has_intervals and any(
+            "%" in cell.text and not cell.spread for row in table.gains for cell in row[1:]
+        ):
+            interval += " where there is a test"
         notes.append(f"A percentage is a model's improvement over {first.baseline}{interval}.")
     if starred:
         what = (

@@ -14,7 +14,7 @@ from recbole_guesr.pages.figures import COLOURS, curve_figure, new_figure
 # Their lengths and that of `COLOURS` are coprime, so that a long list of models repeats no combination.
 _MARKERS = "osD^vPX"
 _DASHES = ("-", "--", ":")
-_SIZE = (8, 3.7)  # inches; its text stays readable at the width of a paper's page
+_SIZE = (6.6, 3.3)  # inches; its text stays readable at the width of a paper's page
 
 
 def draw(standings: Standings) -> dict[str, Figure]:
@@ -74,7 +74,7 @@ def _accuracy_against_time(standings: Standings) -> Figure:
 
 def _accuracy_by_popularity(standings: Standings) -> Figure:
     figure, axes = new_figure("Training rows of the target item", target_measure(standings), _SIZE)
-    groups = group_names(standings)
+    groups = [name.replace(" to ", " to\n") for name in group_names(standings)]
     for label in standings.ranked():
         axes.plot(
             groups,
