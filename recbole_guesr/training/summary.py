@@ -5,7 +5,7 @@ from typing import Any
 from recbole_guesr.training.record import Record
 
 _PROTOCOLS = {
-    "future": "the rows are cut at two dates, and the model predicts each user's next visit",
+    "future": "the rows are cut at two dates; a later visit (one user, one time) is a query to predict",
     "loo": "each user's last row is held out to test, and the one before to validate",
     "time": "each user's last tenth of rows is held out to test, and the tenth before to validate",
     "random": "a random tenth of each user's rows is held out to test, and another to validate",
@@ -28,10 +28,12 @@ _METRICS = {
 def summarise(record: Record) -> str:
     """A few lines for a person: the run, its metrics and where it is saved."""
     name = ":".join(filter(None, (record["model"], record["variant"])))
+    # Where ratings are predicted, no list is made for seen items to be hidden from.
+    split = record["split"] | ({"exclude_seen": None} if record["protocol"] == "ratings" else {})
     lines = [
         f"{name} on {record['dataset']}",
         f"Protocol {record['protocol']}: {_PROTOCOLS[record['protocol']]}",
-        summarise_split(record["split"]),
+        summarise_split(split),
         *_training(record),
         "",
         *_metric_table(record),
@@ -128,7 +130,8 @@ def _legend(record: Record) -> list[str]:
     width = max(map(len, legend), default=0)
     lines = [f"{term.ljust(width)}  {meaning}" for term, meaning in legend.items()]
     if record["settings"].get("evidence") is True:
-        lines.append(
-            "A last step, the ranker, was fitted on validation rows: for valid, on other users' only."
-        )
+        lines += [
+            "The model's last step, a small ranker, was fitted on the validation rows.",
+            "To keep valid fair, each user is scored there by a ranker that was fitted on others.",
+        ]
     return lines

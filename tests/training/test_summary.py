@@ -32,3 +32,4 @@ def test_the_legend_explains_what_the_table_holds_and_nothing_else(model, settin
     head, _, legend, _ = summary.summarise(record).split("\n\n")
     assert [line.split("  ")[0] for line in legend.splitlines()] == terms
     assert ("Users are compared within 4 clusters" in head) == (model == "KMeansCF")
+    assert ("Seen items" in head) == (model != "KMeansCF")

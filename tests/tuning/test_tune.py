@@ -81,7 +81,7 @@ def test_under_future_only_the_winner_takes_in_validation_and_the_files_state_th
     assert trials[["protocol", "test_from"]].to_numpy().tolist() == [["future", start]] * 2
     for text in (capsys.readouterr().out, Path("tuning/best.yaml").read_text()):
         for fact in ("protocol future", f"Test from {start}", "items are hidden", "fitted on the validation"):
-            assert fact in text
+            assert fact.lower() in text.lower()
 
 
 def test_flat_scores_do_not_end_a_grid(trainer):
