@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install run test lint
+.PHONY: install run test lint reference site
 
 install: $(VENV)/.installed
 
@@ -21,3 +21,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: install
+	$(BIN)/python -m tools.reference
+
+site: install
+	$(BIN)/mkdocs build

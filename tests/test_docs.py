@@ -1,5 +1,6 @@
 """Run the examples of some pages in order. A block that starts with `# name` is a file."""
 
+import doctest
 import re
 import shlex
 import sys
@@ -23,13 +24,14 @@ def arguments(line):
     ("page", "examples"),
     [
         ("guides/comparing.md", 4),
-        ("guides/tuning.md", 6),
-        ("start/own-data.md", 6),
-        ("guides/own-model.md", 6),
+        ("guides/tuning.md", 3),
+        ("start/own-data.md", 5),
+        ("guides/own-model.md", 4),
     ],
 )
 def test_examples_run(page, examples, monkeypatch):
     write_dataset(rows_of(walks()))
+    write_dataset(rows_of(walks()), "ml-100k")  # it wins over RecBole's larger copy
     ratings = [",".join(str(cell).lstrip("ui") for cell in row) for row in rows_of(walks())]
     Path("ratings.csv").write_text("\n".join(["userId,movieId,rating,timestamp", *ratings]))
     Path("movies.csv").write_text('movieId,title,genres\n1,"Up, Up",Drama|War\n3,Down,Drama\n')
@@ -61,3 +63,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_worked_batch_is_what_the_code_makes():
+    blocks = re.findall(r"```pycon\n(.*?)```", (DOCS / "how-it-works/packing.md").read_text("utf-8"), re.S)
+    examples = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, "packing", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert attempted
+    assert not failed

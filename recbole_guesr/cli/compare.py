@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--models",
         required=True,
-        help="such as GUESR,GUESR:no-gcl,SASRec; or labelled: small=BPR,large=BPR",
+        help="the models, as in GUESR,GUESR:no-gcl,SASRec; or with labels, as in small=BPR,large=BPR",
     )
     parser.add_argument("--seeds", help="how many training seeds (default: 1), or a list such as 7,8,9")
     parser.add_argument("--folds", help="on how many splits of protocol future to test, from 1 to 7")
@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--baseline", metavar="MODEL", help="show each other model's improvement over this one"
     )
     parser.add_argument("--columns", help="the table's figures, such as recall@10,ndcg@10,rare_recall@10")
-    parser.add_argument("--latex_label", metavar="LABEL", help="of the LaTeX table, such as tab:main")
+    parser.add_argument("--latex_label", metavar="LABEL", help="the LaTeX table's label, such as tab:main")
     parser.add_argument(
         "--output", default="comparison", metavar="DIR", help="where results go (default: %(default)s)"
     )

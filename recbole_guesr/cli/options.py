@@ -31,7 +31,7 @@ def add_run_options(parser: ArgumentParser) -> None:
         help="YAML files of settings, each over those before it",
     )
     parser.epilog = (
-        "Any other RecBole or plugin setting is --key=value or --key value, such as --epochs=20, "
+        "Any other RecBole or plugin setting is a flag too, --key=value, such as --epochs=20, "
         "--data_path=DIR or --checkpoint_dir=DIR. A table also takes --items, and the other flags for "
         "reading a table that `convert` has."
     )

@@ -17,7 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a file of lines such as 'learning_rate choice [0.01,0.001]'; GUESR and GACF have a default",
     )
     parser.add_argument(
-        "--algo", help="exhaustive (default) runs every point of the grid; random and bayes (TPE) draw points"
+        "--algo",
+        help="how to search: exhaustive (default) runs the whole grid; random and bayes (TPE) draw points",
     )
     parser.add_argument("--max_evals", type=int, help="the number of random or bayes trials (default: 50)")
     parser.add_argument(

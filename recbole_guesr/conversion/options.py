@@ -25,9 +25,7 @@ class TableOptions:
     date_format: str | None = _option("how to read dates like 01/02/2024: dmy, mdy or a strptime pattern")
     header: bool = _option("take the first row for the columns' names", False)
     no_header: bool = _option("take the first row for data", False)
-    separator: str | None = _option(
-        r"what stands between cells; unset, one of , ; \t | :: and space is found"
-    )
+    separator: str | None = _option(r"what stands between cells, such as ; or \t, if it is not found unaided")
     no_quotes: bool = _option("take a double quote for an ordinary character", False)
     encoding: str | None = _option("the encoding of text files, such as utf-16 or cp1252 (default: UTF-8)")
     items_id_column: str | None = _option("the item table's column of item ids")

@@ -13,7 +13,7 @@ from recbole_guesr.models.standalone import Standalone
 
 
 class EncoderSettings(OnePassSettings):
-    """An encoder of your own has one more setting."""
+    """An encoder of your own has the settings of packed training, and this one."""
 
     hidden_size: Annotated[int, Field(ge=1, le=2_048)] = 64
     """The width of the item vectors and of the encoder's states."""

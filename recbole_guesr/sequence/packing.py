@@ -127,6 +127,7 @@ class Segments:
     Attributes:
         positions: the place of each cell in its segment, from 0, [rows, width].
         cells: the flat cells whose prefixes are asked for a prediction, [n].
+        mask: 0 where cell i may see cell j, else -inf, to add to attention scores, [rows, width, width].
         dtype: the type of `mask`.
     """
 

@@ -36,7 +36,12 @@ MOST_EPOCHS, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE = 100, 32, 20
 
 
 class GUESRSettings(ContrastSettings, PackedSettings):
-    """ "From a to b" is a up to a mean of 8 training rows a user, b from 128, and log-linear between."""
+    """These are the settings of GUESR's network and its training.
+
+    Where `auto` goes from a to b, it is a where users have 8 training rows or fewer on average, b where they
+    have 128 or more, and between them by the logarithm of that mean. Data at that upper end, with 500,000
+    targets or more, gets the larger network.
+    """
 
     variant_folder = "GUESR"
 
@@ -83,7 +88,7 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     """The share of a pool that is drawn from the buckets of its queries' items. It applies under `CE`
     only."""
     bucket_distance_weight: Share = 1.0
-    """As for the item graph. At 1 the buckets follow the vectors alone, which gives the best negatives."""
+    """Lambda of Eq. 3. At 1 the buckets follow the items' vectors alone, which gives the best negatives."""
     mask_seen_negatives: bool | Auto = "auto"  # type: ignore[assignment]
     """Whether a user's earlier items are kept out of their negatives. `auto` is true where seen items are
     hidden and users have over 32 training rows on average."""

@@ -1,0 +1,1 @@
+"""What the project needs for its own upkeep, and does not ship."""
