@@ -25,7 +25,7 @@ LAYERS = [
     {"graph", "sequence", "neighbours", "conversion"},
     {"data"},
     {"settings"},
-    {"cells", "compiled", "files", "migration", "pages", "ranking", "workers"},
+    {"cells", "compiled", "files", "memory", "migration", "pages", "ranking", "workers"},
     {"__version__", "errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

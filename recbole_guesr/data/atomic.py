@@ -26,9 +26,6 @@ _TYPES = ("token", "token_seq", "float", "float_seq")
 _QUOTED = r'(?<![^\t\n])"[^"]*(?:""[^"]*)*"(?![^\t\n])'  # a whole cell, as pandas quotes it
 _ROW_WITH_QUOTES = re.compile(rf'^(?=.*")(?:{_QUOTED}|[^\t\n]*)(?:\t(?:{_QUOTED}|[^\t\n]*))*', re.MULTILINE)
 
-Coded = tuple[np.ndarray, np.ndarray]
-"""Text as a code for each row, and the distinct values."""
-
 
 @dataclass(frozen=True)
 class Column:
@@ -78,6 +75,7 @@ class AtomicFile:
         cells beyond the header's are ignored, and a token may have any length.
         """
         parts: dict[str, list[Any]] = {name: [] for name in names}
+        tokens: dict[str, dict[str, int]] = {name: {} for name in names if self.columns[name].type != "float"}
         first_line = self._header[0] + 1
         with (
             self._explaining_errors(),
@@ -88,8 +86,15 @@ class AtomicFile:
                 if strict:
                     self._refuse_unnamed_cells(cells)
                 for name in names:
-                    parts[name].append(self._convert(name, cells[self.columns[name].position], strict))
-        table = pd.DataFrame({name: _join(parts.pop(name)) for name in names})
+                    column = cells[self.columns[name].position]
+                    if name in tokens:
+                        parts[name].append(self._codes(name, column, tokens[name], strict))
+                    else:
+                        parts[name].append(self._numbers(name, column))
+        columns: dict[str, Any] = {name: np.concatenate(parts.pop(name)) for name in names}
+        for name, known in tokens.items():
+            columns[name] = pd.Categorical.from_codes(columns[name], pd.Index(list(known), dtype=object))
+        table = pd.DataFrame(columns, copy=False)
         table.index += first_line
         return table.dropna(how="all")
 
@@ -164,14 +169,17 @@ class AtomicFile:
         tabs = "\t".join(self._header[1]).rstrip().count("\t")
         return line.rstrip().count("\t") <= tabs <= line.count("\t")
 
-    def _convert(self, name: str, cells: pd.Series, strict: bool) -> pd.Series | Coded:
-        if self.columns[name].type != "float":
-            codes, distinct = pd.factorize(cells.to_numpy())
-            longest = max(distinct, key=len, default="")
-            if strict and self.columns[name].type == "token" and len(longest) > MAX_TOKEN_LENGTH:
-                problem = f"{name} {longest[:60]!r}... is longer than {MAX_TOKEN_LENGTH:,} characters"
-                raise self.error((cells == longest).idxmax(), problem)
-            return codes, distinct
+    def _codes(self, name: str, cells: pd.Series, known: dict[str, int], strict: bool) -> np.ndarray:
+        """Each cell's number in `known`, which gains the new ones, or -1 for an empty cell."""
+        codes, distinct = pd.factorize(cells.to_numpy())
+        longest = max(distinct, key=len, default="")
+        if strict and self.columns[name].type == "token" and len(longest) > MAX_TOKEN_LENGTH:
+            problem = f"{name} {longest[:60]!r}... is longer than {MAX_TOKEN_LENGTH:,} characters"
+            raise self.error((cells == longest).idxmax(), problem)
+        numbers = [known.setdefault(cell, len(known)) if cell else -1 for cell in map(_clean, distinct)]
+        return np.array([*numbers, -1], np.int32)[codes]
+
+    def _numbers(self, name: str, cells: pd.Series) -> pd.Series:
         if pd.api.types.is_numeric_dtype(cells):
             return cells
         text = cells.dropna().map(lambda cell: _clean(str(cell)))
@@ -218,15 +226,3 @@ def _clean(cell: str) -> str:
     if cell.startswith('"') and re.fullmatch(r'"(?:[^"]|"")*"', cell):
         return cell[1:-1].replace('""', '"').strip()
     return cell
-
-
-def _join(parts: list[Any]) -> pd.Categorical | np.ndarray:
-    """One column from its chunks. Text is cleaned once for each distinct value of a chunk."""
-    if isinstance(parts[0], pd.Series):
-        return np.concatenate(parts)
-    # The empty cell after each chunk's values is the one that its code -1, for missing, picks.
-    cleaned = [_clean(cell) or None for _, distinct in parts for cell in (*distinct, "")]
-    codes, tokens = pd.factorize(np.array(cleaned, dtype=object))
-    by_chunk = np.split(codes, np.cumsum([len(distinct) + 1 for _, distinct in parts]))
-    merged = np.concatenate([new[old] for new, (old, _) in zip(by_chunk, parts, strict=False)])
-    return pd.Categorical.from_codes(merged, pd.Index(tokens, dtype=object))

@@ -61,10 +61,13 @@ def has_clock(users: NDArray, times: NDArray) -> bool:
     They cannot where all are equal, or where they number the rows, down the file or within each history.
     Filters and splits leave holes in such numbers.
     """
-    distinct, same_user = np.unique(times), users[1:] == users[:-1]
-    if len(distinct) < 2:
+    if times.min() == times.max() or (not unit_of(times) and _number_the_rows(times)):
         return False
-    if len(distinct) == len(times) and np.median(np.diff(distinct)) == 1 and not unit_of(times):
-        return False
+    same_user = users[1:] == users[:-1]
     gaps, starts = np.diff(times)[same_user], times[np.append(True, ~same_user)]
     return not (len(gaps) and gaps.min() == 1 and np.median(gaps) <= 2 and 0 <= np.median(starts) <= 3)
+
+
+def _number_the_rows(times: NDArray) -> bool:
+    gaps = np.diff(np.sort(times))
+    return bool(gaps.all() and np.median(gaps, overwrite_input=True) == 1)

@@ -49,6 +49,11 @@ class Interactions:
             self, users=self.users[rows], items=self.items[rows], times=self.times[rows], ratings=ratings
         )
 
+    def narrowed(self, rows: NDArray) -> "Interactions":
+        """These rows without ratings, and with users and items as int32, which is all that counting needs."""
+        users, items = (each.astype(np.int32)[rows] for each in (self.users, self.items))
+        return Interactions(self.user_ids, users, items, self.times[rows])
+
     def histories(self) -> Histories:
         """The items of rows that stand by user and then by time."""
         return Histories(self.items, np.searchsorted(self.users, np.arange(len(self.user_ids) + 2)))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 TRAIN, VALID, TEST, UNUSED = range(4)
 PHASES = ("train", "valid", "test")
@@ -79,5 +78,10 @@ def _split_at_one_time(users: np.ndarray, times: np.ndarray, ratios: Sequence[fl
 
 def repeat_share(users: np.ndarray, items: np.ndarray, times: np.ndarray) -> float:
     """The share of the rows whose user had the same item at an earlier time."""
-    firsts = pd.Series(times).groupby(users.astype(np.int64) << 32 | items, sort=False).transform("min")
-    return float((times > firsts.to_numpy()).mean())
+    pairs = users.astype(np.int64) << 32 | items
+    order = pairs.argsort()
+    pairs, times = pairs[order], times[order]
+    starts = np.flatnonzero(np.append(True, pairs[1:] != pairs[:-1]))
+    return float(
+        (times > np.minimum.reduceat(times, starts).repeat(np.diff(starts, append=len(times)))).mean()
+    )

@@ -60,11 +60,12 @@ class Counts:
         users, items = (
             np.ascontiguousarray(each, np.int32) for each in (interactions.users, interactions.items)
         )
-        times, size = interactions.times.astype(np.float64), len(catalogue.ids)
+        times, size = np.asarray(interactions.times, np.float64), len(catalogue.ids)
         if ids_only:
             catalogue = Catalogue(catalogue.ids, [""] * size, [()] * size)
         period = np.inf if ids_only else trend.period_of(users, times)
         end, rows = end_of(times), np.bincount(items, minlength=size + 1)
+        repeats, lateness = own.repeat_shares(users, items, rows), trend.lateness(users, items, rows)
         periods = np.minimum(times - end, 0) / period
         timed = slice(None if period < np.inf else 0)
         titles, categories = text.title_terms(catalogue), text.category_terms(catalogue)
@@ -73,8 +74,8 @@ class Counts:
             end=end,
             period=period,
             rows=rows,
-            repeats=own.repeat_shares(users, items, rows),
-            lateness=trend.lateness(users, items, rows),
+            repeats=repeats,
+            lateness=lateness,
             links=graph.count_links(users, items, step_numbers(times, visits), periods, rows),
             demand=trend.count_demand(items[timed], periods[timed], size + 1),
             titles=titles,

@@ -27,7 +27,7 @@ def count_links(users: NDArray, items: NDArray, steps: NDArray, periods: NDArray
     links = Sparse(
         np.zeros(len(rows) + 1, np.int64), np.empty(room, np.int32), np.empty((room, N_LINKS), "f4")
     )
-    by_item = np.argsort(items, kind="stable")
+    by_item = np.argsort(items, kind="stable").astype(np.int32)
     _count(users, items, steps, periods, by_item, rows, width, links)
     return Sparse(links.offsets, links.columns[: links.offsets[-1]], links.values[: links.offsets[-1]])
 

@@ -33,14 +33,16 @@ class Past(NamedTuple):
 
 def step_numbers(times: NDArray, visits: bool) -> NDArray:
     """A number for each row that rises by one at each step of a history."""
-    return np.cumsum(np.diff(times, prepend=times[:1]) != 0) if visits else np.arange(len(times))
+    if not visits:
+        return np.arange(len(times), dtype=np.int32)
+    return np.cumsum(np.diff(times, prepend=times[:1]) != 0, dtype=np.int32)
 
 
 def look_back(queries: Queries, steps: NDArray, periods: NDArray) -> Past:
     """`steps` and `periods` place each entry of the histories in time."""
     offsets = queries.offsets.astype(np.int64)
     last = offsets[1:][queries.owners()] - 1
-    steps, ages = steps[last] - steps, periods[last] - periods
+    steps, ages = np.subtract(steps[last], steps, dtype=np.int64), periods[last] - periods
     return Past(queries.items.astype(np.int64), offsets, steps, ages, _weights(offsets, steps))
 
 

@@ -58,13 +58,14 @@ class Reranker:
         order = sorted(range(len(catalogue.ids)), key=catalogue.ids.__getitem__)
         items = np.append(0, np.add(order, 1))
         numbers, size = items.argsort(), len(items)
-        by_id = Catalogue(*([each[place] for place in order] for each in vars(catalogue).values()))
-        counts = Counts.of(replace(rows, items=numbers[rows.items]), by_id, visits=visits, ids_only=ids_only)
+        is_sorted = (numbers == np.arange(size)).all()
+        by_id = rows if is_sorted else replace(rows, items=numbers.astype(np.int32)[rows.items])
+        counts = Counts.of(by_id, catalogue.at(order), visits=visits, ids_only=ids_only)
         hidden = Hidden(exclude_seen, ~np.pad(candidates, (0, size - len(candidates))))
         if vectors is not None:
             padded = np.pad(vectors.float().numpy(), ((0, size - len(vectors)), (0, 0)))
             vectors = torch.from_numpy(counts.vectors_from_text(padded[items])[numbers])
-        return cls(counts, ranker, hidden, vectors, numbers if (numbers != np.arange(size)).any() else None)
+        return cls(counts, ranker, hidden, vectors, None if is_sorted else numbers)
 
     def stored(self) -> dict[str, Any]:
         """Tensors and plain values, which `from_stored` reopens."""

@@ -14,8 +14,10 @@ N_LIVES, LATELY = len(HALF_LIVES), 1
 
 def period_of(users: NDArray, times: NDArray) -> float:
     """The data's time scale: the age of its typical row. inf with no clock."""
-    ages = end_of(times) - times
-    return float(np.median(ages[ages > 0])) if has_clock(users, times) else np.inf
+    if not has_clock(users, times):
+        return np.inf
+    end = end_of(times)
+    return float(np.median(end - times[times < end], overwrite_input=True))
 
 
 def lateness(users: NDArray, items: NDArray, rows: NDArray) -> NDArray:

@@ -9,6 +9,8 @@ from scipy import sparse
 
 EDGES_PER_BLOCK = 1 << 20
 MAX_EDGES, FEWEST_KEPT = 1 << 24, 32
+# In sixtieths, the weights of up to six steps are whole numbers, whose float32 sums are exact.
+_UNIT = 60
 
 
 def cooccurrence(items: NDArray, offsets: NDArray, n_items: int, window: int) -> sparse.csr_array:
@@ -22,8 +24,11 @@ def cooccurrence(items: NDArray, offsets: NDArray, n_items: int, window: int) ->
     for k in range(1, window + 1):
         linked = (owners[:-k] == owners[k:]) & (items[:-k] != items[k:])
         pairs = (items[:-k][linked], items[k:][linked])
-        forward += sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=forward.shape) / k
-    return (forward + forward.T).astype(np.float32, copy=False)
+        weights = np.full(len(pairs[0]), _UNIT / k, np.float32)
+        forward += sparse.csr_array((weights, pairs), shape=forward.shape)
+    both = forward + forward.T
+    both.data /= _UNIT
+    return both
 
 
 def edge_blocks(edges: sparse.csr_array) -> Iterator[tuple[slice, NDArray]]:

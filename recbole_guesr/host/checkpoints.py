@@ -42,8 +42,11 @@ def unique_time() -> str:
     return f"{get_local_time()}-{secrets.token_hex(3)}"
 
 
-def load_checkpoint(path: str | Path) -> Any:
-    """A torch file's contents, on the CPU, weights-only. UserError if it is damaged or holds code."""
+def load_checkpoint(path: str | Path, mapped: bool = False) -> Any:
+    """A torch file's contents, on the CPU, weights-only. UserError if it is damaged or holds code.
+
+    Tensors that are `mapped` cost memory only when they are read, and keep the file open.
+    """
     try:
         # torch does not look at the archive's checksums.
         with zipfile.ZipFile(path) as archive:
@@ -51,7 +54,7 @@ def load_checkpoint(path: str | Path) -> Any:
                 raise zipfile.BadZipFile
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except OSError as error:
         raise UserError(f"Cannot read the model file {path}: {error.strerror}.") from error
     except UnpicklingError as error:

@@ -18,6 +18,7 @@ from recbole_guesr.data.queries import Queries, SplitRows
 from recbole_guesr.data.splits import PHASES, TEST, TRAIN, UNUSED, VALID, split_rows, without_cold_users
 from recbole_guesr.errors import UserError
 from recbole_guesr.host.contract import is_stock
+from recbole_guesr.loaders.prefixes import ChosenRows
 from recbole_guesr.loaders.reading import LoadedDataset
 
 # Fields of a held-out row, from which `queries_in` finds its whole history.
@@ -48,7 +49,10 @@ class RowDataset(LoadedDataset):
     """TRAIN, VALID, TEST or UNUSED for each of `rows`."""
     phase: str
     inputs: Interaction
-    """What a model may see, by user and then time: training rows, and validation rows too for the test."""
+    """What a model may see, by user and then time: training rows, and validation rows too for the test.
+
+    A column is copied from `rows` each time that it is read.
+    """
     derived: dict[Any, Any]
     """What a loader has built from `inputs`, for its model to use too."""
     times: np.ndarray | None = None
@@ -99,8 +103,9 @@ class RowDataset(LoadedDataset):
 
     def histories(self) -> Histories:
         """The items of `inputs`."""
-        offsets = np.searchsorted(self.inputs[self.uid_field].numpy(), np.arange(self.user_num + 1))
-        return Histories(self.inputs[self.iid_field].numpy(), offsets)
+        users, items = (self.rows[field].numpy() for field in (self.uid_field, self.iid_field))
+        offsets = np.searchsorted(users[self._is_input], np.arange(self.user_num + 1))
+        return Histories(items[self._is_input], offsets)
 
     def item_attributes(self) -> csr_matrix | None:
         """[items, values] of 0/1 from the .item file; None without an attribute."""
@@ -125,10 +130,9 @@ class RowDataset(LoadedDataset):
             splits = super().build()
             self._attach_stock_inputs(splits)
             return splits
-        if isinstance(self.inter_feat, pd.DataFrame):
+        if not hasattr(self, "rows"):
             self._split_raw_rows()
-        train = self._phase(TRAIN)
-        valid, test = self._phase(VALID, train.inputs), self._phase(TEST)
+        train, valid, test = map(self._phase, (TRAIN, VALID, TEST))
         # A saved model is rebuilt on this, and many models derive a matrix from its rows.
         last = self.config.last_trained_part
         return [train if last == TRAIN else train.trained_on(self.parts <= last), valid, test]
@@ -143,14 +147,20 @@ class RowDataset(LoadedDataset):
 
     def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
         """Number users and items in sorted order, so that no id depends on where a held-out row stands."""
-        if remap_list and not is_stock(self.config) and remap_list[0][1] in (self.uid_field, self.iid_field):
-            field = remap_list[0][1]
-            tokens = sorted(remap_list[0][0][field].unique().tolist())
-            remap_list = [
-                (pd.DataFrame({field: tokens}, dtype=object), field, FeatureType.TOKEN),
-                *remap_list,
-            ]
-        super()._remap(remap_list)
+        if (
+            not remap_list
+            or is_stock(self.config)
+            or remap_list[0][1] not in (self.uid_field, self.iid_field)
+        ):
+            super()._remap(remap_list)
+            return
+        (table, field, kind), *others = remap_list
+        codes, tokens = pd.factorize(table[field])  # so that RecBole looks up each id once, not once a row
+        first, distinct = (
+            pd.DataFrame({field: each}, dtype=object) for each in (sorted(tokens.tolist()), tokens.tolist())
+        )
+        super()._remap([(first, field, kind), (distinct, field, kind), *others])
+        table[field] = distinct[field].to_numpy()[codes]
 
     def _remap_ID_all(self) -> None:
         if self.time_field is None:
@@ -188,7 +198,8 @@ class RowDataset(LoadedDataset):
         LoadedDataset._change_feat_format(self)
         self._drop_unused_col()
         self.rows, self.times = take(self.inter_feat, order), times[order]
-        self.inter_feat = self._training_rows(self.rows)
+        self.inputs = self.rows
+        self._train_on_inputs()
 
     def checked_times(self) -> np.ndarray:
         if self.config["protocol"] == "ratings" and self.label_field not in self.inter_feat:
@@ -210,21 +221,21 @@ class RowDataset(LoadedDataset):
             eval_args["order"] == "TO" or "TS" in eval_args["split"]
         )
 
-    def _phase(self, part: int, inputs: Interaction | None = None) -> "RowDataset":
+    def _phase(self, part: int) -> "RowDataset":
         split = self.copy(None)
-        split._enter(part, inputs)
+        split._enter(part)
         if part == TRAIN:
-            split.inter_feat = self._training_rows(split.inputs)
+            split._train_on_inputs()
         else:
             split.inter_feat = split._held_out_rows(take(self.rows, np.flatnonzero(self.parts == part)))
         return split
 
-    def _enter(self, part: int, inputs: Interaction | None = None) -> None:
-        self.phase, self.derived = PHASES[part], {}
-        self.inputs = inputs or take(self.rows, np.flatnonzero(self.parts < max(part, VALID)))
+    def _enter(self, part: int) -> None:
+        self.phase, self.derived, self._is_input = PHASES[part], {}, self.parts < max(part, VALID)
+        self.inputs = ChosenRows(self.rows, self._is_input)
 
-    def _training_rows(self, rows: Interaction) -> Interaction:
-        return Interaction(rows.interaction)
+    def _train_on_inputs(self) -> None:
+        self.inter_feat = Interaction(dict(self.inputs.interaction))
 
     def _held_out_rows(self, rows: Interaction) -> Interaction:
         phase = torch.tensor(PHASES.index(self.phase), dtype=torch.int8).expand(len(rows))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -52,6 +53,14 @@ class PackedDataLoader(AbstractDataLoader):
         super().__init__(config, dataset, sampler, shuffle=shuffle)
         self.sample_size = self.batches.n_targets
 
+    @cached_property
+    def batches(self) -> PackedBatches:
+        return self._make_batches()
+
+    def release(self) -> None:
+        """Free what only an epoch needs. Another epoch would build it again."""
+        vars(self).pop("batches", None)
+
     def _make_batches(self) -> PackedBatches:
         settings = read_settings(PackedSettings, self.config)
         items, offsets = self._dataset.histories()
@@ -66,7 +75,6 @@ class PackedDataLoader(AbstractDataLoader):
         )
 
     def _init_batch_size_and_step(self) -> None:
-        self.batches = self._make_batches()
         self.step = self.batches.width * self.batches.rows_per_step
         self.set_batch_size(self.step)
 

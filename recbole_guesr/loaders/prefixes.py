@@ -31,6 +31,14 @@ class RowsAt(Mapping[str, Tensor]):
         return len(self.columns)
 
 
+class ChosenRows(Interaction):
+    """The `rows` where `chosen` is true, whose columns cost memory only when they are read."""
+
+    def __init__(self, rows: Interaction, chosen: np.ndarray) -> None:
+        self.interaction = RowsAt(rows.interaction, torch.from_numpy(chosen))
+        self.length = int(np.count_nonzero(chosen))
+
+
 @dataclass(frozen=True, eq=False)
 class PaddedLists(RowsAt):
     """For each name, rows of `columns[name][end - length : end]`, padded on the right to `width`."""

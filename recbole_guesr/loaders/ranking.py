@@ -113,7 +113,11 @@ class RankingDataLoader(FullSortEvalDataLoader):
 
     def _seen(self) -> csr_matrix:
         """[queries, items], true for the items of `inputs`."""
-        return self._dataset.pairs(self._dataset.inputs)[self.users]
+        items, offsets = self._dataset.histories()
+        shape = self._dataset.user_num, self._dataset.item_num
+        seen = csr_matrix((np.ones(len(items), bool), items, offsets), shape)[self.users]
+        seen.sum_duplicates()
+        return seen
 
     def _sample_candidates(self, mode: dict) -> csr_matrix | None:
         """Under uniN and popN, the relevant items and N negatives for each: the same for every model."""

@@ -77,7 +77,7 @@ class WithEvidence(AbstractRecommender):
     def count_evidence(self, dataset: RowDataset, ranker: Ranker) -> None:
         """Count the rows that the model was trained on, to be weighed by `ranker`."""
         self.reranker = Reranker.of(
-            self.split_rows.rows[dataset.parts < VALID],
+            self.split_rows.rows.narrowed(dataset.parts < VALID),
             dataset.catalogue,
             ranker,
             candidates=dataset.known_items(listed=True),

@@ -1,5 +1,6 @@
 """What follows the last epoch, under any trainer: the evidence ranker, and taking in the validation rows."""
 
+from copy import deepcopy
 from logging import getLogger
 from time import perf_counter
 from typing import Any
@@ -14,6 +15,8 @@ from recbole_guesr.host.checkpoints import load_checkpoint
 from recbole_guesr.host.contract import ranks_all
 from recbole_guesr.loaders.datasets import RowDataset
 from recbole_guesr.loaders.ranking import RankingDataLoader
+from recbole_guesr.memory import return_freed_memory
+from recbole_guesr.serving.model_file import SECTION
 
 MOST_CHOOSING_QUERIES = 12_000
 
@@ -24,6 +27,8 @@ class FinishingTrainer(Trainer):
     model: Any
     optimizer: Any
     last_trained_part = TRAIN
+    saved_epoch: int | None = None
+    """The checkpoint's epoch, from 0, once `fit` has left `model` just as the checkpoint holds it."""
 
     def fit(
         self,
@@ -42,6 +47,7 @@ class FinishingTrainer(Trainer):
         score, result = super().fit(train_data, choosing, verbose, saved, *args, **kwargs)
         if valid_data is None or not (uses_evidence or self.config["take_in_validation"]):
             return score, result
+        self._release(train_data)
         epochs = self.load_best() if saved else len(self.train_loss_dict)
         start = perf_counter()
         # A resumed run may find a model with its ranker, and one that has taken in the validation rows.
@@ -57,7 +63,8 @@ class FinishingTrainer(Trainer):
             self.train_again(valid_data.dataset, VALID, epochs)
         self.finishing_seconds = perf_counter() - start
         if saved:
-            self._save_checkpoint(epochs - 1, verbose=False)
+            self.saved_epoch = epochs - 1
+            self._save_checkpoint(self.saved_epoch, verbose=False)
         return score, result
 
     def fit_ranker(self, trained: RowDataset, held_out: RowDataset) -> None:
@@ -68,10 +75,13 @@ class FinishingTrainer(Trainer):
 
     def load_best(self) -> int:
         """Put the checkpoint's model in `model`, on every worker. Returns its number of epochs."""
-        best = workers.from_first(None if workers.rank() else load_checkpoint(self.saved_model_file))
+        best = workers.from_first(
+            None if workers.rank() else load_checkpoint(self.saved_model_file, mapped=True)
+        )
         assert best is not None
         self.model.load_state_dict(best["state_dict"])
-        self.model.load_other_parameter(best["other_parameter"])
+        others = {key: value for key, value in (best["other_parameter"] or {}).items() if key != SECTION}
+        self.model.load_other_parameter(deepcopy(others))  # so that nothing keeps the file open
         return best["epoch"] + 1
 
     def train_again(self, split: RowDataset, last_part: int, epochs: int) -> None:
@@ -92,9 +102,19 @@ class FinishingTrainer(Trainer):
             trainer.tensorboard.close()
         self.model, self.optimizer = trainer.model.eval(), trainer.optimizer
         self.model.finished = getattr(earlier, "finished", True)
+        self._release(loader)
         if config["evidence"] is True and earlier.reranker:
             self.model.count_evidence(dataset, earlier.reranker.ranker)
             self.model.valid_result = earlier.valid_result
+
+    def _release(self, train_data: Any) -> None:
+        """Make room for what follows the last epoch. The optimiser's moments are twice the weights' size."""
+        from recbole_guesr.loaders.packed import PackedDataLoader  # imports numba
+
+        self.optimizer.state.clear()
+        if isinstance(train_data, PackedDataLoader):
+            train_data.release()
+        return_freed_memory()
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
         self.config.last_trained_part = max(self.last_trained_part, before := self.config.last_trained_part)

@@ -16,6 +16,11 @@ def item_graph(dataset: RowDataset, settings: ContrastSettings) -> ItemGraph:
     return dataset.derived[key]
 
 
+def forget_graphs(dataset: RowDataset) -> None:
+    for key in [key for key in dataset.derived if isinstance(key, tuple) and key[0] is ItemGraph]:
+        del dataset.derived[key]
+
+
 def first_buckets(dataset: RowDataset, settings: ContrastSettings) -> Buckets | None:
     """None without `bucket_sampling`."""
     if not settings.bucket_sampling:

@@ -40,7 +40,7 @@ class GUESRScorer(Cosines):
         self.network.load_state_dict(state["network"], assign=True)
         self.inputs, self.user_vectors = state["items"], state["users"]
         self.item_vectors = cast(Tensor, file.reranker.vectors) if file.reranker else self.inputs
-        self.max_length = state["max_length"]
+        self.max_length, self._reranker = state["max_length"], file.reranker
         sizes = len(self.user_vectors), len(self.inputs), *self.item_vectors.shape
         if sizes != (
             len(file.user_ids) + 1,
@@ -60,7 +60,10 @@ class GUESRScorer(Cosines):
 
     def scores(self, queries: Queries) -> Tensor:
         """-> [n, items]."""
-        return score_catalogue(to_queries(*self.encode(queries)), self.item_vectors)
+        asking = to_queries(*self.encode(queries))
+        if self._reranker:
+            return torch.from_numpy(self._reranker.base_by_vectors(asking))
+        return score_catalogue(asking, self.item_vectors)
 
     def screened(self, queries: Queries, rules: Filter, k: int) -> Lists:
         """The exact top k, without an exact score for every item."""

@@ -48,10 +48,11 @@ class Journal:
         return str(self.path.with_name(name))
 
     def save(self, snapshot: Snapshot | None, record: Record | None = None) -> None:
-        self.snapshot, self.record = snapshot, record
+        """The snapshot stays in the file alone: it shares a trainer's tensors, which change or are freed."""
+        self.snapshot, self.record = None, record
         if workers.rank() == 0:
             contents = {key: value for key, value in vars(self).items() if key != "path"}
-            save_checkpoint({"format_version": FORMAT_VERSION, **contents}, self.path)
+            save_checkpoint({"format_version": FORMAT_VERSION, **contents, "snapshot": snapshot}, self.path)
 
 
 def latest_journal(place: Path) -> Path | None:

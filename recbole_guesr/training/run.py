@@ -13,6 +13,7 @@ from recbole.utils import init_seed
 from recbole_guesr import workers
 from recbole_guesr.files import make_folder
 from recbole_guesr.host.config import with_table
+from recbole_guesr.memory import return_freed_memory
 from recbole_guesr.models.standalone import mark_finished, stands_alone
 from recbole_guesr.training.record import Loaders, Record, make_record, write_record
 from recbole_guesr.training.trainer import RecordingTrainer, recording_trainer
@@ -48,6 +49,7 @@ def run(
     train_data, valid_data, test_data = loaders
     init_seed(config["seed"], config["reproducibility"])
     trainer = recording_trainer(config, config.model_class(config, train_data._dataset).to(config["device"]))
+    return_freed_memory()
     setup_seconds = perf_counter() - start
     show_progress = config["show_progress"] and workers.rank() == 0
     try:
@@ -55,15 +57,26 @@ def run(
             before_training(trainer, loaders)
         trainer.model.finished = False
         trainer.fit(train_data, valid_data, verbose=False, show_progress=show_progress)
-        test_result = trainer.evaluate(test_data, show_progress=show_progress)
+        test_result = trainer.evaluate(
+            test_data, load_best_model=trainer.saved_epoch is None, show_progress=show_progress
+        )
         beside = measure_beside(trainer, test_data)
     finally:
         trainer.tensorboard.close()
     record = make_record(config, loaders, trainer, test_result, beside) | {"setup_seconds": setup_seconds}
     if final and workers.rank() == 0 and stands_alone(config.model_class, train_data._dataset):
-        mark_finished(trainer.saved_model_file)
+        _mark_finished(trainer)
     write_record(record)
     return Run(record, trainer, loaders)
+
+
+def _mark_finished(trainer: RecordingTrainer) -> None:
+    """From memory where the file's model is there, since reading a large file would double it."""
+    if trainer.saved_epoch is None:
+        mark_finished(trainer.saved_model_file)
+    else:
+        trainer.model.finished = True
+        trainer._save_checkpoint(trainer.saved_epoch, verbose=False)
 
 
 def prepare(config: Config) -> Loaders:

@@ -78,7 +78,7 @@ def _finish(config: Config, journal: Journal) -> Record:
         can_go_on = (
             workers.rank() == 0 and not journal.refit and config["MODEL_TYPE"] != ModelType.TRADITIONAL
         )
-        # The snapshot in memory shares the model's tensors, into which the test loaded the best weights.
+        gc.collect()  # a loader refers to itself, so only the collector frees the run
         journal.save(read_journal(journal.path).snapshot if can_go_on else None, record)
     else:
         getLogger().info("Its training and test are finished.")
@@ -86,7 +86,6 @@ def _finish(config: Config, journal: Journal) -> Record:
     if journal.refit and "refit" not in record:
         # The refitted model has seen the test rows, so this run must never be tested again.
         journal.save(None, record)
-        gc.collect()  # a loader refers to itself, so only the collector frees the run before
         dataset = prepare(config)[2]._dataset
         check_data(journal, config)
         record["refit"] = refit_model(config, dataset, record["best_epoch"], journal.checkpoint)

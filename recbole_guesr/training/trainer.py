@@ -39,6 +39,8 @@ class KeepingEvaluator(Evaluator):
 class TrainerDefaults(Trainer):
     """What a model's own trainer may override. It is mixed in behind that trainer."""
 
+    saved_epoch: int | None = None
+
     def summary(self) -> dict[str, object]:
         """Facts about the run, for the "details" of its record."""
         return {}

@@ -7,7 +7,7 @@ from recbole_guesr.graph.layer import EdgeHoldout
 from recbole_guesr.loaders.batches import PackedBatches
 from recbole_guesr.loaders.datasets import RowDataset
 from recbole_guesr.loaders.packed import PackedDataLoader
-from recbole_guesr.models.graph_contrast import first_buckets, item_graph
+from recbole_guesr.models.graph_contrast import first_buckets, forget_graphs, item_graph
 from recbole_guesr.models.guesr.settings import GUESRSettings
 from recbole_guesr.sequence.negatives import NegativePool
 from recbole_guesr.settings.base import read_settings
@@ -22,6 +22,10 @@ def shared_buckets(dataset: RowDataset, settings: GUESRSettings) -> Buckets | No
 
 
 class GUESRDataLoader(PackedDataLoader):
+    def release(self) -> None:
+        super().release()
+        forget_graphs(self._dataset)
+
     def _make_batches(self) -> PackedBatches:
         settings: Any = read_settings(GUESRSettings, self.config)
         (items, offsets), n_items = self._dataset.histories(), self._dataset.item_num
