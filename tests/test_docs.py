@@ -3,8 +3,6 @@
 import doctest
 import re
 import shlex
-import sys
-from multiprocessing import spawn
 from pathlib import Path
 
 import pytest
@@ -13,11 +11,6 @@ from recbole_guesr.cli import main
 from tests.support import rows_of, walks, without_figures, write_dataset
 
 DOCS = Path(__file__).parents[1] / "docs"
-
-
-def arguments(line):
-    """Those after the program's name, with patterns expanded as a shell does."""
-    return [str(next(Path().glob(word))) if "*" in word else word for word in shlex.split(line)[1:]]
 
 
 @pytest.mark.parametrize(
@@ -36,16 +29,12 @@ def test_examples_run(page, examples, monkeypatch):
     Path("ratings.csv").write_text("\n".join(["userId,movieId,rating,timestamp", *ratings]))
     Path("movies.csv").write_text('movieId,title,genres\n1,"Up, Up",Drama|War\n3,Down,Drama\n')
     without_figures(monkeypatch)
-    # `exec` changes these for the rest of its process.
-    monkeypatch.setattr(sys, "argv", [""])
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(spawn, "get_preparation_data", spawn.get_preparation_data)
     statuses = []
     for language, block in re.findall(r"```(\w*)\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S):
         if block.startswith("# "):
             Path(block.splitlines()[0][2:]).write_text(block)
         elif language == "sh":
-            statuses += [main(arguments(line)) for line in block.splitlines()]
+            statuses += [main(shlex.split(line)[1:]) for line in block.splitlines()]
         elif language == "python":
             exec(block, {"__name__": "example"})
             statuses.append(0)
