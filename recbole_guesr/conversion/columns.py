@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import compress, count
+from itertools import chain, compress, count, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from recbole_guesr.conversion.where import Condition
 from recbole_guesr.errors import UserError
 
 Batch = dict[str, list[str]]
+_BATCHES_JOINED = 100
 
 
 class Column(NamedTuple):
@@ -44,7 +45,7 @@ class Column(NamedTuple):
         marked = np.zeros(len(self.values), bool)
         for value in values:
             marked[bisect_left(self.values, value) : bisect_right(self.values, value)] = True
-        return marked[self.codes]
+        return marked[self.codes] if marked.any() else np.zeros(len(self.codes), bool)
 
     def at(self, rows: NDArray) -> "Column":
         """These rows, and only their values."""
@@ -122,7 +123,7 @@ def load_columns(
     fails = cells.pop("fails").rows_with(["yes"]) if options.where else np.zeros(len(rows), bool)
     blank = np.logical_and.reduce([column.rows_with([""]) for column in cells.values()])
     if time_batches and blank.any():
-        blank &= np.concatenate([as_array(batch.split("\0")) == "" for batch in time_batches])
+        blank &= np.concatenate([batch == "" for batch in time_batches])
     kept, notes = ~blank, []
     for reason, unfit in _unfit_rows(cells, layout, fails).items():
         if len(dropped := rows[kept & unfit]):
@@ -132,7 +133,8 @@ def load_columns(
         wanted = "both a user and an item" if "user" in cells else "an item"
         raise NoRows(" ".join([f"{source} has no row with {wanted}.", *notes]))
     unwanted = set(_as_ids(cells["item"].at(fails)).values)
-    cells = {role: column.at(kept) for role, column in cells.items()}
+    if not kept.all():
+        cells = {role: column.at(kept) for role, column in cells.items()}
     cells |= {role: _as_ids(cells[role]) for role in ("user", "item") if role in cells}
     times = _joined(time_batches, kept) if time_batches else as_array([])
     top = [(row + [""] * layout.width)[: layout.width] for row in table.top[layout.skipped :] if any(row)]
@@ -157,18 +159,14 @@ def _as_ids(column: Column) -> Column:
     return column
 
 
-def _packed(cells: list[str]) -> str:
-    """A batch of times takes the least memory as one string."""
-    return "\0".join([cell.strip().replace("\0", "?") for cell in cells])
-
-
-def _joined(batches: list[str], kept: NDArray) -> NDArray:
+def _joined(batches: list[NDArray], kept: NDArray) -> NDArray:
     """The kept cells. Each batch is freed as it is copied, so the column is never held twice."""
     joined = np.empty(kept.sum(), np.dtypes.StringDType())
     end, room = len(kept), len(joined)
     while batches:
-        batch = batches.pop().encode(errors="replace").decode().split("\0")
-        cells = list(compress(batch, kept[end - len(batch) : end].tolist()))
+        batch = batches.pop()
+        own = kept[end - len(batch) : end]
+        cells = batch if own.all() else batch[own]
         joined[room - len(cells) : room] = cells
         end, room = end - len(batch), room - len(cells)
     return joined
@@ -181,16 +179,23 @@ def _batches(
     wanted = {position for places in layout.columns.values() for position in places}
     positions = sorted(wanted.union(condition.positions if condition else ()))
     start = layout.skipped + 1
-    for columns in table.batches(positions, layout):
+    batches, parts = table.batches(positions, layout), layout.columns.get("time", [])
+    for columns in _enlarged(batches) if condition or len(parts) > 1 else batches:
         cells = dict(zip(positions, columns, strict=True))
         rows = np.arange(start, start + len(columns[0]), dtype=np.int32)
         start += len(rows)
         batch = {role: cells[places[0]] for role, places in layout.columns.items()}
-        if len(parts := layout.columns.get("time", [])) > 1:
+        if len(parts) > 1:
             batch["time"] = join_times([cells[place] for place in parts], options.date_format)
         if condition:
             batch["fails"] = np.where(condition.test(rows, cells), "", "yes").tolist()
         yield _one_item_a_row(rows, batch) if options.sequences else (rows, batch)
+
+
+def _enlarged(batches: Iterator[list[list[str]]]) -> Iterator[list[list[str]]]:
+    """A condition costs a query for each batch, and the form of a clock shows only in many rows."""
+    while group := list(islice(batches, _BATCHES_JOINED)):
+        yield [list(chain.from_iterable(parts)) for parts in zip(*group, strict=True)]
 
 
 def _one_item_a_row(rows: NDArray, batch: Batch) -> tuple[NDArray, Batch]:
@@ -209,7 +214,7 @@ def _items_in(cell: str) -> list[str]:
 
 def _coded(
     batches: Iterator[tuple[NDArray, Batch]], roles: list[str]
-) -> tuple[NDArray, dict[str, Column], list[str]]:
+) -> tuple[NDArray, dict[str, Column], list[NDArray]]:
     """Each distinct cell is kept once, so memory follows the rows and not the length of their ids."""
     code_of: dict[str, dict[str, int]] = {role: defaultdict(count().__next__) for role in roles}
     codes = {role: [np.zeros(0, np.int32)] for role in roles}
@@ -217,7 +222,7 @@ def _coded(
     for numbers, batch in batches:
         rows.append(numbers)
         if "time" in batch:
-            times.append(_packed(batch["time"]))
+            times.append(as_array(batch["time"]))
         for role in roles:
             codes[role].append(np.fromiter(map(code_of[role].__getitem__, batch[role]), np.int32))
     cells = {

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from recbole_guesr.conversion.delimited import BATCH_ROWS
 from recbole_guesr.conversion.reading import PathOrFrame, Report, read_table
 from recbole_guesr.data.interactions import Catalogue, Data, Interactions
 from recbole_guesr.data.presets import against_paper, preset_of, preset_rows, preset_settings
@@ -18,6 +19,7 @@ from recbole_guesr.errors import UserError
 from recbole_guesr.files import atomic_writer, make_folder, remove_drafts
 
 _ENDINGS = (".inter", ".source.json", ".item")
+_LINES_AT_ONCE = 2_000
 
 
 def convert(
@@ -110,12 +112,19 @@ def _inter_lines(data: Data) -> Iterator[str]:
     users, items = (np.array(["", *map(_cell, ids)], object) for ids in (rows.user_ids, data.catalogue.ids))
     rating = [] if rows.ratings is None else ["rating:float"]
     yield _lines([["user_id:token", "item_id:token", *rating, "timestamp:float"]])
-    for start in range(0, len(rows), BATCH_ROWS):
-        batch = rows[np.arange(start, min(start + BATCH_ROWS, len(rows)))]
-        numbers = (
-            map(repr, column.tolist()) for column in (batch.ratings, batch.times) if column is not None
-        )
-        yield _lines(zip(users[batch.users], items[batch.items], *numbers, strict=True))
+    for start in range(0, len(rows), _LINES_AT_ONCE):
+        batch = rows[start : start + _LINES_AT_ONCE]
+        columns = users[batch.users], items[batch.items], *_spelled(batch.ratings), batch.times
+        line = "\t".join(["%s"] * len(columns)) + "\n"
+        yield line * len(batch) % tuple(np.stack(columns, axis=1, dtype=object).ravel().tolist())
+
+
+def _spelled(ratings: NDArray | None) -> list[NDArray]:
+    """Their column, if there is one. Floats are slow to print, and few ratings differ."""
+    if ratings is None:
+        return []
+    codes, distinct = pd.factorize(ratings)
+    return [np.array([*map(repr, distinct.tolist())], object)[codes]]
 
 
 def _item_lines(catalogue: Catalogue, count: int | None) -> Iterator[str]:

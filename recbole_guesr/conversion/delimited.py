@@ -7,14 +7,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from operator import itemgetter
 from typing import IO, Any
 
 from recbole_guesr.conversion.opening import Source
 from recbole_guesr.conversion.roles import Layout, count_usual_names
 from recbole_guesr.errors import UserError
 
-BATCH_ROWS = 50_000
+BATCH_ROWS = 500  # so few that their cells stay in the cache, and the garbage collector has little to see
 TOP_ROWS = 30  # how far down a header may stand
 MAX_CELL_LENGTH = 2_000_000
 _TOP_LINES = 1_000
@@ -35,15 +34,8 @@ class DelimitedTable:
         self.top = self._top(lines, self._separator)
 
     def batches(self, positions: list[int], layout: Layout) -> Iterator[list[list[str]]]:
-        rows = islice(self._checked_rows(layout), layout.skipped, None)
-        pick = itemgetter(*positions, 0)  # of one position alone it would give no tuple
-        while True:
-            # One flat list: rows that stayed whole would keep the garbage collector busy.
-            with _long_cells():
-                cells = list(chain.from_iterable(map(pick, islice(rows, BATCH_ROWS))))
-            if not cells:
-                return
-            yield [cells[place :: len(positions) + 1] for place in range(len(positions))]
+        for rows in filter(None, self._checked_rows(layout)):
+            yield [[row[position] for row in rows] for position in positions]
 
     def _split(self, lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[list[str]]:
         quoting: Any = csv.QUOTE_MINIMAL if self._source.quoted else csv.QUOTE_NONE
@@ -70,28 +62,44 @@ class DelimitedTable:
         is_mark = separator != " " and (names > 1 or 2 * len(divided) > len(rows))
         return is_mark, names * (names > 1), bool(divided), count, width
 
-    def _checked_rows(self, layout: Layout) -> Iterator[list[str]]:
-        """Every row, at the table's width."""
-        rows = self._split(self._lines, self._separator, strict=True)
-        number, lines_read, width = 0, 0, layout.width
+    def _checked_rows(self, layout: Layout) -> Iterator[list[list[str]]]:
+        """The rows below the header, at the table's width. Only a batch with an odd row is gone through."""
+        reader, done = self._split(self._lines, self._separator, strict=True), 0
+        while True:
+            rows: list[list[str]] = []
+            lines_before = getattr(reader, "line_num", 0)
+            try:
+                with _long_cells():
+                    rows.extend(islice(reader, BATCH_ROWS))
+            except csv.Error as error:
+                self._mend(rows, done, layout)  # an earlier row may be at fault too
+                problem = "a quote does not close, or closes within a cell"
+                if "limit" in str(error):
+                    problem = (
+                        f"a cell is longer than {MAX_CELL_LENGTH:,} characters, or a quote does not close"
+                    )
+                raise self._quote_error(done + len(rows) + 1, problem) from error
+            if not rows:
+                return
+            spans_lines = getattr(reader, "line_num", 0) > lines_before + len(rows)
+            if spans_lines or layout.open_ended or set(map(len, rows)) != {layout.width}:
+                self._mend(rows, done, layout)
+            yield rows[max(layout.skipped - done, 0) :]
+            done += len(rows)
+
+    def _mend(self, rows: list[list[str]], done: int, layout: Layout) -> None:
+        """Bring the rows that follow the first `done` to the table's width, or refuse one."""
+        width = layout.width
         has_cell_an_item = any(any(row[width:]) for row in self.top)
-        try:
-            for number, row in enumerate(rows, start=1):
-                lines_before, lines_read = lines_read, getattr(rows, "line_num", number)
-                if lines_read > lines_before + 1:
-                    self._refuse_swallowed_rows(number, row)
-                if layout.open_ended and (has_cell_an_item or any(row[width:])):
-                    row[width - 1 :] = [json.dumps(row[width - 1 :])]
-                if len(row) != width:
-                    if number > layout.skipped:
-                        self._refuse_stray_cells(number, row[width:], layout)
-                    row += [""] * (width - len(row))
-                yield row
-        except csv.Error as error:
-            problem = "a quote does not close, or closes within a cell"
-            if "limit" in str(error):
-                problem = f"a cell is longer than {MAX_CELL_LENGTH:,} characters, or a quote does not close"
-            raise self._quote_error(number + 1, problem) from error
+        for number, row in enumerate(rows, start=done + 1):
+            if "\n" in "".join(row):
+                self._refuse_swallowed_rows(number, row)
+            if layout.open_ended and (has_cell_an_item or any(row[width:])):
+                row[width - 1 :] = [json.dumps(row[width - 1 :])]
+            if len(row) != width:
+                if number > layout.skipped:
+                    self._refuse_stray_cells(number, row[width:], layout)
+                row += [""] * (width - len(row))
 
     def _refuse_stray_cells(self, number: int, cells: list[str], layout: Layout) -> None:
         if stray := "".join(cells).strip():

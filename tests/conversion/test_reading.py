@@ -219,7 +219,23 @@ def test_an_item_that_the_condition_removes_does_not_return_as_a_new_one():
 def test_batches_do_not_show(monkeypatch):
     whole = triples(ORDERS, where="Quantity > 0")
     monkeypatch.setattr("recbole_guesr.conversion.delimited.BATCH_ROWS", 1)
+    monkeypatch.setattr("recbole_guesr.conversion.columns._BATCHES_JOINED", 2)
     assert triples(ORDERS, where="Quantity > 0") == whole
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [
+        ("u,a,1,x", "the cell 'x' lies beyond"),
+        ('u,"a"b,1', "a quote"),
+        ('u,"a,1\nv,b",2', "a quoted cell takes"),
+    ],
+)
+def test_a_fault_in_a_later_batch_is_named_by_its_row(row, problem, tmp_path):
+    lines = [f"u{number % 40},i{number % 70},{number}" for number in range(1_600)]
+    (tmp_path / "rows.csv").write_text("\n".join(["user,item,time", *lines[:1_200], row, *lines[1_200:]]))
+    with pytest.raises(UserError, match=f"row 1202: {problem}"):
+        read_table(tmp_path / "rows.csv")
 
 
 def test_titles_and_categories_come_from_the_rows_where_these_agree_on_them():
