@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from recbole_guesr.sequence.scoring import score_catalogue, score_pairs
+from recbole_guesr.sequence.scoring import score_catalogue, score_own_items
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ class Shortlist:
 
     def scores(self, items: NDArray) -> NDArray:
         """Each query's scores for its own items. [n, m] -> [n, m]."""
-        return score_pairs(self.queries[:, :, None], self._vectors_of(items)).numpy()
+        return score_own_items(self.queries, self.vectors, self._places_of(items)).numpy()
 
     def moments(self, sample: NDArray) -> tuple[NDArray, NDArray]:
         """The mean and the standard deviation of each query's scores for a sample of items. -> [n], [n]."""
         spread, mean = torch.std_mean(
-            score_catalogue(self.queries, self._vectors_of(sample)), 1, correction=0
+            score_catalogue(self.queries, self.vectors[self._places_of(sample)]), 1, correction=0
         )
         return mean.numpy(), np.where(spread > 0, spread, 1)
 
-    def _vectors_of(self, items: NDArray) -> Tensor:
-        return self.vectors[torch.from_numpy(items if self.places is None else self.places[items])]
+    def _places_of(self, items: NDArray) -> Tensor:
+        return torch.from_numpy(items if self.places is None else self.places[items])

@@ -49,11 +49,11 @@ def find_data(config: Config) -> tuple[Path, str]:
     return folder, name
 
 
-def find_unzipped(folder: Path, name: str) -> tuple[Path, str] | None:
-    """As `find_data`, but that it writes nothing and fetches nothing."""
-    if (folder / f"{name}.inter").is_file():
+def find_unzipped(folder: Path, name: str, parts: list[str] | None = None) -> tuple[Path, str] | None:
+    """As `find_data`, but that it writes nothing and fetches nothing. `parts` is `benchmark_filename`."""
+    if (folder / ".".join([name, *(parts or [])[:1], "inter"])).is_file():
         return folder, name
-    names = file_names(name)
+    names = [] if parts else file_names(name)
     # An archive may wrap its files in a folder, and unzipping may add another.
     places = [
         top.joinpath(*inner)

@@ -39,6 +39,11 @@ def score_pairs(queries: Tensor, vectors: Tensor) -> Tensor:
     return products[0] + attend(products[1:])
 
 
+def score_own_items(queries: Tensor, vectors: Tensor, items: Tensor) -> Tensor:
+    """Each query's scores for a few of all the `vectors`. [interests, n, d], [items, d], [n, m] -> [n, m]."""
+    return score_pairs(queries[:, :, None], vectors[items])
+
+
 def score_all(queries: Tensor, vectors: Tensor, out: Tensor | None = None) -> Tensor:
     """Each query's score for every item (Eq. 6). [interests, n, d], [items, d] -> [n, items]."""
     products = queries @ vectors.T

@@ -1,12 +1,13 @@
 """Lists from a model's scores and its evidence, in the order that evaluation gives them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence.candidates import CANDIDATES
@@ -35,10 +36,7 @@ class Reranking:
         if k > CANDIDATES:
             return self.best(queries, rules, k)
         ranked = self.reranker.best(queries, index.shortlist(queries, rules), CANDIDATES)
-        lists = rules.best_of(ranked.items, ranked.scores, k)
-        if len(rows := np.flatnonzero(lists.scores[:, -1] == -torch.inf)):
-            lists.scores[rows], lists.items[rows] = self.best(queries[rows], rules[rows], k)
-        return lists
+        return _filtered(ranked, rules, k, lambda rows: self.best(queries[rows], rules[rows], k))
 
     def _best(self, queries: Queries, rules: Filter, k: int) -> Lists:
         base = self.scorer.scores(queries).numpy()
@@ -70,9 +68,22 @@ def _ranked(reranker: Reranker, queries: Queries, base: NDArray, rules: Filter, 
     if k > CANDIDATES:
         return rules.best(reranker.scores(queries, base), k)
     ranked = reranker.best(queries, base, min(k + _SPARE, CANDIDATES))
+    has_more = ranked.scores[:, -1] > -torch.inf
+    return _filtered(
+        ranked,
+        rules,
+        k,
+        lambda rows: rules[rows].best(reranker.scores(queries[rows], base[rows]), k),
+        has_more,
+    )
+
+
+def _filtered(
+    ranked: Lists, rules: Filter, k: int, exactly: Callable[[NDArray], Lists], has_more: Tensor | bool = True
+) -> Lists:
+    """The top k that the rules leave. A list that runs short, while there may be more, is made `exactly`."""
     lists = rules.best_of(ranked.items, ranked.scores, k)
-    ran_out = (lists.scores[:, -1] == -torch.inf) & (ranked.scores[:, -1] > -torch.inf)
-    if len(rows := np.flatnonzero(ran_out)):
-        scores, items = rules[rows].best(reranker.scores(queries[rows], base[rows]), k)
+    if len(rows := np.flatnonzero((lists.scores[:, -1] == -torch.inf) & has_more)):
+        scores, items = exactly(rows)
         lists.scores[rows, : scores.shape[1]], lists.items[rows, : items.shape[1]] = scores, items
     return lists

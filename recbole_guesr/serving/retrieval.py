@@ -11,7 +11,7 @@ from torch import Tensor
 from recbole_guesr.data.queries import Queries
 from recbole_guesr.evidence.shortlist import Shortlist
 from recbole_guesr.ranking import Filter, Lists
-from recbole_guesr.sequence.scoring import score_pairs, to_queries
+from recbole_guesr.sequence.scoring import score_own_items, to_queries
 from recbole_guesr.serving.guesr_scorer import GUESRScorer
 from recbole_guesr.serving.search import rank_exactly
 
@@ -51,7 +51,9 @@ class ApproximateIndex:
         rows, fetch = np.arange(len(queries)), 2 * k + _FIRST_MARGIN
         while len(rows) and fetch <= MAX_FETCH:
             candidates, bounds = self._fetch(interests[:, rows] + users[rows], fetch)
-            scores = self._rescore(to_queries(interests[:, rows], users[rows]), candidates)
+            scores = score_own_items(
+                to_queries(interests[:, rows], users[rows]), self.scorer.item_vectors, candidates
+            )
             found = rules[rows].best_of(candidates, scores, k)
             lists.scores[rows], lists.items[rows] = found
             rows, fetch = rows[(found.scores[:, -1] < bounds).numpy()], 2 * fetch
@@ -70,7 +72,3 @@ class ApproximateIndex:
         candidates = torch.cat(found.split(vectors.shape[1]), dim=1).clamp(min=0).sort().values
         candidates[:, 1:] *= candidates[:, 1:] != candidates[:, :-1]
         return candidates, products[:, -1].view(vectors.shape[:2]).amax(0)
-
-    def _rescore(self, queries: Tensor, candidates: Tensor) -> Tensor:
-        """Eq. 6. [interests, n, d], [n, m] -> [n, m]."""
-        return score_pairs(queries[:, :, None], self.scorer.item_vectors[candidates])

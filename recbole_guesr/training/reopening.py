@@ -1,5 +1,6 @@
 """A checkpoint that holds no rows, opened with its data set."""
 
+import glob
 import math
 from pathlib import Path
 from typing import Any
@@ -85,11 +86,11 @@ def _point_at_data(path: Path, config: Config, dataset: Any, data_path: Any) -> 
         folders.insert(0, Path(dataset or config["data_path"]))
     if (dataset or name) == "ml-100k":
         folders.append(_RECBOLES_DATA / "ml-100k")
-    part = f".{config['benchmark_filename'][0]}" if config["benchmark_filename"] else ""
+    parts = config["benchmark_filename"]
     for folder in folders:
-        stems = [stem for stem in (name, folder.name) if (folder / f"{stem}{part}.inter").is_file()]
-        if stems or (not part and find_unzipped(folder, folder.name)):
-            config.final_config_dict.update(dataset=[*stems, folder.name][0], data_path=str(folder))
+        stem = name if any(folder.glob(f"{glob.escape(name)}.*inter")) else folder.name  # it may be renamed
+        if find_unzipped(folder, stem, parts):
+            config.final_config_dict.update(dataset=stem, data_path=str(folder))
             config.table_settings = None
             return
     tried = " or ".join(dict.fromkeys(map(str, folders)))
