@@ -14,6 +14,7 @@ _ADDED_TO_GUESR = {
     "eval_step": 1,
     "evidence": False,
     "lookahead_weight": 0.0,
+    "muon": False,
 }
 # Likewise for the user-KNN models, under a key that only the models concerned have.
 _ADDED_TO_KNN: dict[str, dict[str, Any]] = {

@@ -78,7 +78,7 @@ class Finished(NamedTuple):
         """Whether the epoch limit ended the run while its validation score was still improving.
 
         With a ranker, `epochs=auto` is the length that the model was designed for, and no limit: its curve is
-        the network's alone, whose later gains the ranker makes up for.
+        the network's alone, whose later gains are small or made up for by the ranker.
         """
         if self.has_ranker and self.record.get("auto_epochs"):
             return False

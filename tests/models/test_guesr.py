@@ -300,6 +300,7 @@ def test_tiny_data_trains(sequences):
         ({"n_interests": -1}, "n_interests"),
         ({"hidden_dropout_prob": "high"}, "hidden_dropout_prob"),
         ({"learner": "sparse_adam"}, "learner"),
+        ({"learner": "sgd", "muon": True}, "learner=adamw"),
         ({"loss_type": "BPR"}, "loss_type"),
     ],
 )

@@ -29,7 +29,9 @@ class Joined(list):
 
 
 @pytest.mark.parametrize(
-    ("threads", "settings"), [(1, {}), (3, {}), (2, {"graph_neighbours": 0, "cl_weight": 0.0})], ids=str
+    ("threads", "settings"),
+    [(1, {}), (3, {"muon": True}), (2, {"graph_neighbours": 0, "cl_weight": 0.0})],
+    ids=str,
 )
 def test_divided_steps_learn_what_the_dense_optimiser_does(monkeypatch, threads, settings):
     settings = settings | {"hidden_dropout_prob": 0.0, "precision": "float32", "MAX_ITEM_LIST_LENGTH": 8}
@@ -71,9 +73,10 @@ def test_one_step_in_each_interval_has_views():
     assert [batch.views is not None for batch in loader] == [True, False, True]
 
 
-def test_threads_give_one_result_for_a_seed_and_resume_exactly():
+@pytest.mark.parametrize("muon", [False, True])
+def test_threads_give_one_result_for_a_seed_and_resume_exactly(muon):
     torch.set_num_threads(3)
-    settings = QUICK | {"MAX_ITEM_LIST_LENGTH": 8, "evidence": False}
+    settings = QUICK | {"MAX_ITEM_LIST_LENGTH": 8, "evidence": False, "muon": muon}
     assert same(trained_weights(**settings), trained_weights(**settings))
     whole = train("GUESR", "shop", **settings | {"epochs": 3}, checkpoint_dir="whole")
     train("GUESR", "shop", **settings, checkpoint_dir="halves")

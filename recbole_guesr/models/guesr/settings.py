@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from recbole_guesr.graph.settings import ContrastSettings
 from recbole_guesr.loaders.packed import BatchSize, PackedSettings, PoolSize
@@ -29,10 +29,10 @@ SMALLEST_BATCH, USUAL_BATCH, LARGEST_BATCH = 8, 3_072, 32_768
 # On a GPU the optimiser visits every embedding in each step. This many cost less than one target does.
 EMBEDDINGS_PER_TARGET = 20
 # Validation scores about this many items in half the time that training takes for one target.
-SCORES_PER_TARGET, LONG_RUN = 2_000, 20
+SCORES_PER_TARGET, LONG_RUN = 2_000, 12
 # The network gains for long. The ranker makes up for its later epochs, soonest under `future`, and not at all
-# on large, dense data.
-MOST_EPOCHS, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE = 100, 32, 20
+# on large, dense data. Muon gets there sooner.
+MOST_EPOCHS, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE, EPOCHS_WITH_MUON = 100, 32, 20, 16
 
 
 class GUESRSettings(ContrastSettings, PackedSettings):
@@ -110,6 +110,11 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     catalogue."""
     learner: Annotated[str, Field(pattern=r"(?i)^(adam|adamw|sgd|adagrad|rmsprop)$")] = "adamw"
     """The optimiser: `adam`, `adamw`, `sgd`, `adagrad` or `rmsprop`."""
+    muon: bool | Auto = "auto"
+    """Whether the Muon optimiser moves the linear layers, while `adamw` moves the rest. `auto` is true for
+    the larger network, which then needs about half as many epochs."""
+    learning_rate: Positive | Auto = "auto"  # type: ignore[assignment]
+    """The optimiser's learning rate. `auto` is 0.006 with `muon`, and otherwise 0.003."""
     weight_decay: Weight | Auto = "auto"
     """The optimiser's weight decay (theta 3 of Eq. 9). `auto` goes from 0.7 to 0.1 for `adamw`, and is 0 for
     the others."""
@@ -119,13 +124,19 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     """The number type of training's matrix products. `auto` is bfloat16 where the hardware computes in it.
     Ranked scores are always float32."""
     epochs: Size | Auto = "auto"
-    """The most epochs to train. `auto` is 32 with evidence, or 20 under `future`. It is 100 without evidence,
-    and for the larger network."""
+    """The most epochs to train. `auto` is 32 with evidence, or 20 under `future`. It is 100 without evidence.
+    For the larger network it is 16 with `muon`, and otherwise 100."""
     eval_step: Annotated[int, Field(ge=0)] | Auto = "auto"
-    """The number of epochs between validations. `auto` is 1, unless a validation costs about an epoch and the
-    run has 20 epochs or more. Then it is up to 4 with evidence, and 2 without."""
+    """The number of epochs between validations. `auto` is 1, unless a validation is costly and the run has 12
+    epochs or more. Then it is up to 4 with evidence, and 2 without."""
     stopping_step: Annotated[int, Field(ge=0)] = 5
     """How many validations may pass without a gain before the run stops."""
+
+    @model_validator(mode="after")
+    def _muon_has_adamw(self) -> "GUESRSettings":
+        if self.muon is True and self.learner.lower() != "adamw":
+            raise ValueError(f"muon=true needs learner=adamw, not {self.learner}. Leave one of them out.")
+        return self
 
     @property
     def bucket_share(self) -> float:
@@ -140,7 +151,11 @@ class GUESRSettings(ContrastSettings, PackedSettings):
         def between(sparse: float, dense: float) -> float:
             return round(float(sparse + density * (dense - sparse)), 3)
 
-        usual = schedule(statistics, given) | {
+        adamw = str(given["learner"]).lower() == "adamw"
+        muon = adamw and is_large_and_dense(statistics) if given["muon"] == "auto" else given["muon"]
+        usual = schedule(statistics, given, muon) | {
+            "muon": muon,
+            "learning_rate": 0.006 if muon else 0.003,
             "MAX_ITEM_LIST_LENGTH": SHORT_WINDOW if length <= SHORT_WINDOW / 2 else LONG_WINDOW,
             "hidden_size": 64,
             "inner_size": 128,
@@ -153,7 +168,7 @@ class GUESRSettings(ContrastSettings, PackedSettings):
             "n_negatives": 64 * round(between(4, 8)),
             "mask_seen_negatives": bool(given["exclude_seen"] and density > 0.5),
             "train_batch_size": batch_size(statistics.n_targets, statistics.n_users + statistics.n_items),
-            "weight_decay": between(0.7, 0.1) if str(given["learner"]).lower() == "adamw" else 0.0,
+            "weight_decay": between(0.7, 0.1) if adamw else 0.0,
         }
         return usual | LARGE_NETWORK if is_large_and_dense(statistics) else usual
 
@@ -162,15 +177,18 @@ def is_large_and_dense(statistics: Statistics) -> bool:
     return statistics.mean_length >= DENSE_HISTORY and statistics.n_targets >= LARGE_DATA
 
 
-def schedule(statistics: Statistics, given: Mapping[str, Any]) -> dict[str, Any]:
+def schedule(statistics: Statistics, given: Mapping[str, Any], muon: bool) -> dict[str, Any]:
     """`epochs`, and an `eval_step` that divides them, so that the last is validated."""
     evidence = can_rerank(given) if given["evidence"] == "auto" else given["evidence"]
-    with_evidence = EPOCHS_IN_FUTURE if given["protocol"] == "future" else EPOCHS_WITH_EVIDENCE
-    epochs = given["epochs"]
-    if epochs == "auto":
-        epochs = with_evidence if evidence and not is_large_and_dense(statistics) else MOST_EPOCHS
-    costly = statistics.n_validated_users * statistics.n_items > SCORES_PER_TARGET * statistics.n_targets
-    step = math.gcd(epochs, 4 if evidence else 2) if costly and epochs >= LONG_RUN else 1
+    large, epochs = is_large_and_dense(statistics), given["epochs"]
+    if epochs == "auto" and large:
+        epochs = EPOCHS_WITH_MUON if muon else MOST_EPOCHS
+    elif epochs == "auto" and evidence:
+        epochs = EPOCHS_IN_FUTURE if given["protocol"] == "future" else EPOCHS_WITH_EVIDENCE
+    elif epochs == "auto":
+        epochs = MOST_EPOCHS
+    many_scores = statistics.n_validated_users * statistics.n_items > SCORES_PER_TARGET * statistics.n_targets
+    step = math.gcd(epochs, 4 if evidence else 2) if (large or many_scores) and epochs >= LONG_RUN else 1
     return {"epochs": epochs, "eval_step": step}
 
 

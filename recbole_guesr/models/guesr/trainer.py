@@ -5,12 +5,14 @@ from typing import Any
 
 import torch
 from recbole.config import Config
-from torch import Tensor, optim
+from torch import Tensor, nn, optim
 
 from recbole_guesr.loaders.packed import PackedDataLoader
 from recbole_guesr.models.guesr.steps import divided_steps
 from recbole_guesr.models.packed_trainer import PackedTrainer
 from recbole_guesr.sequence.averaging import WeightAverage
+from recbole_guesr.sequence.muon import Muon
+from recbole_guesr.sequence.precision import product_dtype
 
 
 class GUESRTrainer(PackedTrainer):
@@ -40,18 +42,30 @@ class GUESRTrainer(PackedTrainer):
         self.average.stored = [weights.to(self.device) for weights in stored]
 
     def _build_optimizer(self, **kwargs: Any) -> optim.Optimizer:
-        optimizer = super()._build_optimizer(**kwargs)
+        optimizer = self._muon() if self.config["muon"] else super()._build_optimizer(**kwargs)
         if isinstance(optimizer, optim.Adam | optim.AdamW):
             # One pass over the embedding tables in place of about ten.
             for group in optimizer.param_groups:
                 group["fused"] = True
         return optimizer
 
+    def _muon(self) -> Muon:
+        layers = (each for each in self.model.network.modules() if isinstance(each, nn.Linear))
+        size = self.model.settings.hidden_size
+        return Muon(
+            self.model.parameters(),
+            [each.weight for each in layers if each.weight.requires_grad and size in each.weight.shape],
+            size=size,
+            dtype=product_dtype(self.config["precision"], self.device),
+            lr=self.learning_rate,
+            weight_decay=self.weight_decay,
+        )
+
     @property
     def steps_divide(self) -> bool:
         """Whether `divided_steps` trains the model, and exchanges the workers' gradients itself."""
-        plain_adamw = type(self.optimizer) is optim.AdamW and len(self.optimizer.param_groups) == 1
-        return plain_adamw and not self.clip_grad_norm and self.model.steps_divide
+        adamw = type(self.optimizer) in (optim.AdamW, Muon) and len(self.optimizer.param_groups) == 1
+        return adamw and not self.clip_grad_norm and self.model.steps_divide
 
     def _train_epoch(self, train_data: PackedDataLoader, epoch_idx: int, *args: Any, **kwargs: Any) -> Any:
         self.model.refresh_buckets()
