@@ -131,6 +131,8 @@ def _texts(column: Any) -> list[str]:
     if isinstance(column, pd.arrays.DatetimeArray):
         in_utc = (column.tz_convert(None) if column.tz else column).to_numpy()
         return np.where(column.isna(), "", np.datetime_as_string(in_utc)).tolist()
+    if isinstance(column, pd.Categorical):  # `astype` would convert every category, for each batch
+        column = column.remove_unused_categories()
     return [as_text(value) for value in column.astype(object)]
 
 

@@ -59,7 +59,7 @@ class PackedDataLoader(AbstractDataLoader):
 
     def release(self) -> None:
         """Free what only an epoch needs. Another epoch would build it again."""
-        vars(self).pop("batches", None)
+        self.__dict__.pop("batches", None)
 
     def _make_batches(self) -> PackedBatches:
         settings = read_settings(PackedSettings, self.config)

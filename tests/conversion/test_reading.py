@@ -8,6 +8,7 @@ import pytest
 
 from recbole_guesr import UserError
 from recbole_guesr.conversion.reading import read_table, summarise
+from recbole_guesr.conversion.tables import FrameTable
 
 T = 1709283600  # 2024-03-01 09:00 UTC
 ORDER = {"file_order": True}
@@ -236,6 +237,19 @@ def test_a_fault_in_a_later_batch_is_named_by_its_row(row, problem, tmp_path):
     (tmp_path / "rows.csv").write_text("\n".join(["user,item,time", *lines[:1_200], row, *lines[1_200:]]))
     with pytest.raises(UserError, match=f"row 1202: {problem}"):
         read_table(tmp_path / "rows.csv")
+
+
+def test_a_batch_of_a_categorical_column_converts_only_its_own_categories(monkeypatch):
+    sizes, astype = [], pd.Categorical.astype
+
+    def counting(column, *arguments):
+        sizes.append(len(column.categories))
+        return astype(column, *arguments)
+
+    table = FrameTable(pd.DataFrame({"item": pd.Categorical([None, *range(3_000)])}))
+    monkeypatch.setattr(pd.Categorical, "astype", counting)
+    assert [cell for (cells,) in table.batches([0], None) for cell in cells] == ["", *map(str, range(3_000))]
+    assert sum(sizes) == 3_000
 
 
 def test_titles_and_categories_come_from_the_rows_where_these_agree_on_them():
