@@ -81,22 +81,17 @@ class LazyTable:
             is_read[read.members] = True
         rows = np.flatnonzero(is_read)
         self._places[rows] = np.arange(len(rows))
+        # The new line comes before any row names it, so that `catch_up` may follow an interrupted step.
+        before, self.factors = self.factors, self._advanced(decay, size, rate)
 
         def update(start: int, stop: int) -> None:
+            sums = self._gradients[start:stop]
             for members, shares, values in gradients:
-                _add_gradients(self._places.take(members), shares, values, start, self._gradients[start:stop])
-            _step_rows(
-                self.arrays, self.lines, self.factors, rows[start:stop], self._gradients[start:stop], numbers
-            )
+                _add_gradients(self._places.take(members), shares, values, start, sums)
+            _step_rows(self.arrays, self.lines, before, rows[start:stop], sums, numbers)
 
         edges = [part * len(rows) // parts for part in range(parts + 1)]
         list(spread(update, edges[:-1], edges[1:]))
-        factors = self.factors.T
-        factors[:_DRIFT] *= np.array([decay, 1 - rate, first, second, first / second**0.5])[:, None]
-        factors[_DRIFT] = decay * factors[_DRIFT] + size * factors[_FADE]
-        factors[_MEAN_DECAY] += rate * (factors[_DECAY] - factors[_MEAN_DECAY])
-        factors[_MEAN_DRIFT] += rate * (factors[_DRIFT] - factors[_MEAN_DRIFT])
-        self.factors = np.concatenate([self.factors, self._fresh_line()])
         if len(self.factors) > LONGEST_WAIT:
             self.catch_up()
 
@@ -105,6 +100,17 @@ class LazyTable:
         _catch_up_rows(self.arrays, self.lines, self.factors)
         self.lines[:], self.factors = 0, self._fresh_line()
         self.state["step"].fill_(self.steps)
+
+    def _advanced(self, decay: float, size: float, rate: float) -> NDArray:
+        """The factors after one more step, with a line for the rows that take it."""
+        first, second = self.settings["betas"]
+        advanced = np.concatenate([self.factors, self._fresh_line()])
+        factors = advanced[:-1].T
+        factors[:_DRIFT] *= np.array([decay, 1 - rate, first, second, first / second**0.5])[:, None]
+        factors[_DRIFT] = decay * factors[_DRIFT] + size * factors[_FADE]
+        factors[_MEAN_DECAY] += rate * (factors[_DECAY] - factors[_MEAN_DECAY])
+        factors[_MEAN_DRIFT] += rate * (factors[_DRIFT] - factors[_MEAN_DRIFT])
+        return advanced
 
     def _epsilon(self, step: int) -> float:
         """Adam's, beside the root of a second moment that has no bias correction."""
@@ -150,6 +156,7 @@ def _catch_up_rows(arrays: Arrays, lines: NDArray, factors: NDArray) -> None:
     for row in range(len(lines)):
         for at in range(0, arrays[0].shape[1], LANES):
             _store_all(arrays, row, at, _caught_up(arrays, row, at, factors, lines[row]))
+        lines[row] = len(factors) - 1
 
 
 @kernel

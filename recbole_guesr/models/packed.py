@@ -143,6 +143,11 @@ class PackedBase(SequentialRecommender):
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             interests = self._encode(inputs, Segments(batch.positions, batch.cells, dtype))
         queries = self.personalise(interests.to(dtype), batch.users, batch)
+        if queries.shape[1:] != targets.shape:  # the loss's kernel would read past its arrays
+            raise UserError(
+                f"{type(self).__name__} gives queries of {list(queries.shape)} for targets of "
+                f"{list(targets.shape)}. interests must give [interests, n, d] for the n segments.cells."
+            )
         return next_item_loss(
             _LOSSES[self.loss_type], queries, targets, batch.weights, pools, batch.excluded, batch.corrections
         )

@@ -2,11 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
 from recbole_guesr.graph import lazy_table
-from recbole_guesr.graph.lazy_table import LazyTable
+from recbole_guesr.graph.lazy_table import LazyTable, Read
 from recbole_guesr.graph.sums import rows_of, weighted_sums
 
 ROWS, SIZE, STEPS = 200, 21, 150
@@ -57,3 +58,18 @@ def test_weights_moments_and_average_equal_the_dense_ones(monkeypatch, longest_w
 def test_the_number_of_threads_changes_no_bit_of_a_step():
     alone, shared = trained(True, 1), trained(True, 1, parts=3)
     assert all(torch.equal(alone[name], shared[name]) for name in alone)
+
+
+def test_rows_catch_up_after_a_step_that_was_cut_short():
+    weights = torch.ones(2, SIZE)
+    table = LazyTable(weights, weights.clone(), torch.optim.AdamW([weights], 0.1, weight_decay=1))
+    read = Read(np.array([[0], [1]]), np.ones((2, 1), np.float32), np.ones((2, SIZE), np.float32))
+
+    def first_part_only(update, starts, stops):
+        update(starts[0], stops[0])
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        table.step([read], 1, first_part_only, parts=2)
+    table.catch_up()
+    torch.testing.assert_close(weights, torch.tensor([[0.8], [0.9]]).expand(2, SIZE))

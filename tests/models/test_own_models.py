@@ -134,6 +134,15 @@ def test_an_encoder_that_sees_another_user_or_the_future_is_refused(encode):
         train(Leaky, "shop", **QUICK)
 
 
+def test_interests_of_other_cells_than_those_asked_for_are_refused():
+    class Every(Latest):
+        def interests(self, states, segments):
+            return states.flatten(0, 1)[None]
+
+    with pytest.raises(UserError, match=r"Every gives queries of .* for the n segments\.cells"):
+        train(Every, "shop", **QUICK)
+
+
 def test_an_encoder_learns_and_is_served_with_its_class_alone():
     record = train(Latest, "shop", **QUICK | {"epochs": 8}, train_batch_size=32, learning_rate=0.02)
     with pytest.raises(UserError, match="model_class"):

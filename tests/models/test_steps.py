@@ -1,6 +1,8 @@
 """A step in parts, over lazy tables, against the plain step."""
 
 from contextlib import nullcontext
+from copy import deepcopy
+from functools import partial
 
 import pytest
 import torch
@@ -94,6 +96,46 @@ def test_a_subclass_and_other_optimisers_take_plain_steps():
     assert not Own(loader.config, loader.dataset).steps_divide
     for settings in ({"learner": "adam"}, {"clip_grad_norm": {"max_norm": 1}}):
         assert not GUESRTrainer(build(**settings)[1][0].config, model).steps_divide
+
+
+def test_an_optimiser_of_the_users_own_moves_only_its_weights():
+    model, (loader, *_) = build(average_share=0.0)
+    trainer = GUESRTrainer(loader.config, model)
+    trainer.tensorboard.close()
+    trainer.optimizer = torch.optim.AdamW(model.parameters(), amsgrad=True)
+    assert not trainer.steps_divide
+    trainer.optimizer = torch.optim.AdamW(model.network.parameters())
+    before = deepcopy(model.state_dict())
+    trainer._train_epoch(loader, 0)
+    assert torch.equal(model.item_embedding.weight, before["item_embedding.weight"])
+    assert not torch.equal(model.network.encoder.residual.weight, before["network.encoder.residual.weight"])
+
+
+def test_an_interrupted_epoch_leaves_no_row_out_of_date():
+    def interrupted(plainly):
+        torch.manual_seed(0)
+        model, (loader, *_) = build(train_batch_size=8, MAX_ITEM_LIST_LENGTH=8, precision="float32")
+        trainer = GUESRTrainer(loader.config, model)
+        trainer.tensorboard.close()
+        losses = []
+
+        def calculate_loss(batch):
+            if len(losses) == 20:
+                raise KeyboardInterrupt
+            losses.append(GUESR.calculate_loss(model, batch))
+            return losses[-1]
+
+        model.calculate_loss = calculate_loss
+        with pytest.raises(KeyboardInterrupt):
+            trainer._train_epoch(loader, 0, partial(calculate_loss) if plainly else None)
+        return {
+            "average": model.user_embedding.weight,
+            **trainer.optimizer.state[model.user_embedding.weight],
+        }
+
+    divided, plain = interrupted(False), interrupted(True)
+    for name, right in plain.items():
+        assert (divided[name] - right).norm() <= 0.01 * right.norm(), name
 
 
 def test_a_step_reads_nothing_back_from_its_device(monkeypatch):

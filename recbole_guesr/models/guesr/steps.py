@@ -68,6 +68,8 @@ def divided_steps(
         steps = loader.steps(parts)
         stack.callback(torch.set_num_threads, threads)
         stack.callback(model.lazy_tables.clear)
+        for table in tables.values():
+            stack.callback(table.catch_up)
         torch.set_num_threads(threads // parts)
         model.lazy_tables.update(tables)
         pool = ThreadPoolExecutor(parts, initializer=torch.set_num_threads, initargs=(threads // parts,))
@@ -83,5 +85,3 @@ def divided_steps(
             optimizer.step()
             average.update(without=tables)
             yield torch.tensor(total.loss)
-        for table in tables.values():
-            table.catch_up()

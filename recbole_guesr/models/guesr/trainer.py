@@ -64,8 +64,11 @@ class GUESRTrainer(PackedTrainer):
     @property
     def steps_divide(self) -> bool:
         """Whether `divided_steps` trains the model, and exchanges the workers' gradients itself."""
-        adamw = type(self.optimizer) in (optim.AdamW, Muon) and len(self.optimizer.param_groups) == 1
-        return adamw and not self.clip_grad_norm and self.model.steps_divide
+        if type(self.optimizer) not in (optim.AdamW, Muon) or self.clip_grad_norm:
+            return False
+        group = self.optimizer.param_groups[0]
+        moves_all = set(group["params"]) == set(self.model.parameters())
+        return moves_all and not group["amsgrad"] and self.model.steps_divide
 
     def _train_epoch(self, train_data: PackedDataLoader, epoch_idx: int, *args: Any, **kwargs: Any) -> Any:
         self.model.refresh_buckets()
