@@ -149,5 +149,5 @@ def test_workers_take_equally_many_steps_and_hold_every_target_once(lengths, wid
             steps = list(batches.epoch(np.random.default_rng(0)))
             assert len(steps) == len(batches)
         for (step,) in steps:
-            found += step.split(step.touched[step.slots])[1].tolist()
+            found += step.split(step.touched, step.touched.dtype)[1].tolist()
     assert sorted(found) == sorted(set(items) - set(offsets + 1))
