@@ -47,10 +47,10 @@ class Muon(AdamW):
         super().__init__(parameters, lr=lr, betas=BETAS, weight_decay=weight_decay)
         self.matrices, self.size, self.dtype = matrices, size, dtype
 
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         if self.matrices:
             self._step_matrices()
-        super().step(closure)
+        return super().step(closure)
 
     @torch.no_grad()
     def _step_matrices(self) -> None:
