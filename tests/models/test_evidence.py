@@ -89,7 +89,7 @@ def test_evidence_shortens_the_run_and_the_last_epoch_is_validated(given, users,
 @pytest.mark.parametrize(
     ("given", "rows", "expected"),
     [
-        ({}, 10**6, (True, 0.006, 16, 4)),
+        ({}, 10**6, (True, 0.006, 12, 4)),
         ({"muon": False}, 10**6, (False, 0.003, 100, 4)),
         ({"variant": "paper"}, 10**6, (False, 0.003, 100, 2)),
         ({}, 10**5, (False, 0.003, 32, 1)),

@@ -32,7 +32,7 @@ EMBEDDINGS_PER_TARGET = 20
 SCORES_PER_TARGET, LONG_RUN = 2_000, 12
 # The network gains for long. The ranker makes up for its later epochs, soonest under `future`, and not at all
 # on large, dense data. Muon gets there sooner.
-MOST_EPOCHS, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE, EPOCHS_WITH_MUON = 100, 32, 20, 16
+MOST_EPOCHS, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE, EPOCHS_WITH_MUON = 100, 32, 20, 12
 
 
 class GUESRSettings(ContrastSettings, PackedSettings):
@@ -112,7 +112,7 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     """The optimiser: `adam`, `adamw`, `sgd`, `adagrad` or `rmsprop`."""
     muon: bool | Auto = "auto"
     """Whether the Muon optimiser moves the linear layers, while `adamw` moves the rest. `auto` is true for
-    the larger network, which then needs about half as many epochs."""
+    the larger network, which then needs fewer than half as many epochs."""
     learning_rate: Positive | Auto = "auto"  # type: ignore[assignment]
     """The optimiser's learning rate. `auto` is 0.006 with `muon`, and otherwise 0.003."""
     weight_decay: Weight | Auto = "auto"
@@ -125,7 +125,7 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     Ranked scores are always float32."""
     epochs: Size | Auto = "auto"
     """The most epochs to train. `auto` is 32 with evidence, or 20 under `future`. It is 100 without evidence.
-    For the larger network it is 16 with `muon`, and otherwise 100."""
+    For the larger network it is 12 with `muon`, and otherwise 100."""
     eval_step: Annotated[int, Field(ge=0)] | Auto = "auto"
     """The number of epochs between validations. `auto` is 1, unless a validation is costly and the run has 12
     epochs or more. Then it is up to 4 with evidence, and 2 without."""
