@@ -121,7 +121,8 @@ def test_a_variants_loss_equals_plain_loops(variant):
     if parts["contrast"]:
         views = batch.views
         assert edge_weights(parts["window"], True)[views[..., :1], views[..., 1:5]].all()
-        expected += parts["contrast"] * contrastive_loss(model, views, parts["buckets"])
+        interval = 1 if variant == "paper" else 4
+        expected += interval * parts["contrast"] * contrastive_loss(model, views, parts["buckets"])
     torch.testing.assert_close(model.calculate_loss(batch), expected)
 
 
