@@ -83,23 +83,22 @@ def test_many_queries_choose_the_epoch_by_a_sample_and_are_all_reported(shop, mo
 )
 def test_evidence_shortens_the_run_and_the_last_epoch_is_validated(given, users, expected, shop):
     statistics = Statistics(users, 1_000, 10_000, 10, users, bool)
-    assert tuple(schedule(statistics, config_for("GUESR", **given), muon=False).values()) == expected
+    assert tuple(schedule(statistics, config_for("GUESR", **given)).values()) == expected
 
 
 @pytest.mark.parametrize(
     ("given", "rows", "expected"),
     [
-        ({}, 10**6, (True, 0.006, 12, 4)),
-        ({"muon": False}, 10**6, (False, 0.003, 100, 4)),
-        ({"variant": "paper"}, 10**6, (False, 0.003, 100, 2)),
-        ({}, 10**5, (False, 0.003, 32, 1)),
+        ({}, 10**6, (0.003, 100, 1)),
+        ({"muon": True}, 10**6, (0.006, 12, 4)),
+        ({"muon": True}, 10**5, (0.006, 32, 1)),
     ],
 )
-def test_large_dense_data_takes_muon_and_a_shorter_run(given, rows, expected, shop):
+def test_large_dense_data_trains_until_it_stops_gaining_or_briefly_with_muon(given, rows, expected, shop):
     derived = GUESRSettings.derived(
         Statistics(6_000, 4_000, rows, 160, 6_000, bool), config_for("GUESR", **given)
     )
-    assert tuple(derived[key] for key in ("muon", "learning_rate", "epochs", "eval_step")) == expected
+    assert tuple(derived[key] for key in ("learning_rate", "epochs", "eval_step")) == expected
 
 
 def test_epochs_are_chosen_on_the_network_and_the_validation_figure_is_cross_fitted(shop):

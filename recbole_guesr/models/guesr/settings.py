@@ -31,7 +31,7 @@ EMBEDDINGS_PER_TARGET = 20
 # Validation scores about this many items in half the time that training takes for one target.
 SCORES_PER_TARGET, LONG_RUN = 2_000, 12
 # The network gains for long. The ranker makes up for its later epochs, soonest under `future`, and not at all
-# on large, dense data. Muon gets there sooner.
+# on large, dense data. Muon stops gaining much sooner.
 MOST_EPOCHS, EPOCHS_WITH_EVIDENCE, EPOCHS_IN_FUTURE, EPOCHS_WITH_MUON = 100, 32, 20, 12
 
 
@@ -110,9 +110,9 @@ class GUESRSettings(ContrastSettings, PackedSettings):
     catalogue."""
     learner: Annotated[str, Field(pattern=r"(?i)^(adam|adamw|sgd|adagrad|rmsprop)$")] = "adamw"
     """The optimiser: `adam`, `adamw`, `sgd`, `adagrad` or `rmsprop`."""
-    muon: bool | Auto = "auto"
-    """Whether the Muon optimiser moves the linear layers, while `adamw` moves the rest. `auto` is true for
-    the larger network, which then needs fewer than half as many epochs."""
+    muon: bool = False
+    """Whether the Muon optimiser moves the linear layers, while `adamw` moves the rest. The larger network
+    then trains in about a third of the time, and ends 1% to 2% less accurate."""
     learning_rate: Positive | Auto = "auto"  # type: ignore[assignment]
     """The optimiser's learning rate. `auto` is 0.006 with `muon`, and otherwise 0.003."""
     weight_decay: Weight | Auto = "auto"
@@ -134,7 +134,7 @@ class GUESRSettings(ContrastSettings, PackedSettings):
 
     @model_validator(mode="after")
     def _muon_has_adamw(self) -> "GUESRSettings":
-        if self.muon is True and self.learner.lower() != "adamw":
+        if self.muon and self.learner.lower() != "adamw":
             raise ValueError(f"muon=true needs learner=adamw, not {self.learner}. Leave one of them out.")
         return self
 
@@ -151,11 +151,8 @@ class GUESRSettings(ContrastSettings, PackedSettings):
         def between(sparse: float, dense: float) -> float:
             return round(float(sparse + density * (dense - sparse)), 3)
 
-        adamw = str(given["learner"]).lower() == "adamw"
-        muon = adamw and is_large_and_dense(statistics) if given["muon"] == "auto" else given["muon"]
-        usual = schedule(statistics, given, muon) | {
-            "muon": muon,
-            "learning_rate": 0.006 if muon else 0.003,
+        usual = schedule(statistics, given) | {
+            "learning_rate": 0.006 if given["muon"] else 0.003,
             "MAX_ITEM_LIST_LENGTH": SHORT_WINDOW if length <= SHORT_WINDOW / 2 else LONG_WINDOW,
             "hidden_size": 64,
             "inner_size": 128,
@@ -168,7 +165,7 @@ class GUESRSettings(ContrastSettings, PackedSettings):
             "n_negatives": 64 * round(between(4, 8)),
             "mask_seen_negatives": bool(given["exclude_seen"] and density > 0.5),
             "train_batch_size": batch_size(statistics.n_targets, statistics.n_users + statistics.n_items),
-            "weight_decay": between(0.7, 0.1) if adamw else 0.0,
+            "weight_decay": between(0.7, 0.1) if str(given["learner"]).lower() == "adamw" else 0.0,
         }
         return usual | LARGE_NETWORK if is_large_and_dense(statistics) else usual
 
@@ -177,18 +174,19 @@ def is_large_and_dense(statistics: Statistics) -> bool:
     return statistics.mean_length >= DENSE_HISTORY and statistics.n_targets >= LARGE_DATA
 
 
-def schedule(statistics: Statistics, given: Mapping[str, Any], muon: bool) -> dict[str, Any]:
+def schedule(statistics: Statistics, given: Mapping[str, Any]) -> dict[str, Any]:
     """`epochs`, and an `eval_step` that divides them, so that the last is validated."""
     evidence = can_rerank(given) if given["evidence"] == "auto" else given["evidence"]
     large, epochs = is_large_and_dense(statistics), given["epochs"]
     if epochs == "auto" and large:
-        epochs = EPOCHS_WITH_MUON if muon else MOST_EPOCHS
+        epochs = EPOCHS_WITH_MUON if given["muon"] else MOST_EPOCHS
     elif epochs == "auto" and evidence:
         epochs = EPOCHS_IN_FUTURE if given["protocol"] == "future" else EPOCHS_WITH_EVIDENCE
     elif epochs == "auto":
         epochs = MOST_EPOCHS
     many_scores = statistics.n_validated_users * statistics.n_items > SCORES_PER_TARGET * statistics.n_targets
-    step = math.gcd(epochs, 4 if evidence else 2) if (large or many_scores) and epochs >= LONG_RUN else 1
+    costly = many_scores or (large and given["muon"])
+    step = math.gcd(epochs, 4 if evidence else 2) if costly and epochs >= LONG_RUN else 1
     return {"epochs": epochs, "eval_step": step}
 
 
